@@ -1,0 +1,1 @@
+"""MinkowskiEngine's API on hypervox."""

@@ -1,0 +1,1 @@
+"""Coordinate sets, kernel shapes and neighbour maps for sparse tensors."""

@@ -1,0 +1,1 @@
+"""Sparse operators for PyTorch: C++ on CPU, Triton on CUDA."""

@@ -1,0 +1,1 @@
+"""Sparse tensors, layers and models for PyTorch."""

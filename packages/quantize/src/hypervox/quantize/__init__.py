@@ -1,0 +1,1 @@
+"""Points and events to voxels, and collation."""
