@@ -1,0 +1,155 @@
+"""Writing LAS and LAZ, through laspy."""
+
+import copy
+import itertools
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import laspy
+import numpy as np
+
+from ._arrays import holds
+from ._cloud import PointCloud, numeric_fields, split_columns
+from ._las_read import BLOCK, STAND_IN, field_names, laz_backend
+
+_COARSEST = 1e-3
+
+
+def write_las(file: BinaryIO, chunks: Iterable[PointCloud], compress: bool) -> None:
+    """The first chunk settles the layout, and a later one that does not fit it is refused."""
+    chunks = iter(chunks)
+    first = next(chunks)
+    header = _header_for(first)
+    backend = laz_backend() if compress else None
+    with laspy.LasWriter(file, header, compress, backend, closefd=False, encoding_errors="ignore") as writer:
+        for cloud in itertools.chain([first], chunks):
+            for start in range(0, len(cloud), BLOCK):
+                writer.write_points(_pack(cloud[start : start + BLOCK], header))
+        if header.evlrs:
+            writer.write_evlrs(header.evlrs)
+
+
+def _columns(cloud: PointCloud, point_format: Any) -> dict[str, np.ndarray]:
+    """The fields, with wide ones split unless the file already has them whole."""
+    whole = {(part.name, (part.num_elements,)) for part in point_format.extra_dimensions if part.num_elements > 1}
+    columns = {}
+    for name, values in numeric_fields(cloud, "LAS").items():
+        columns.update({name: values} if (name, values.shape[1:]) in whole else split_columns({name: values}))
+    return columns
+
+
+def _fits(dimension: Any, values: np.ndarray) -> bool:
+    if (values.shape[1] if values.ndim == 2 else 1) != dimension.num_elements:
+        return False
+    if dimension.kind == laspy.DimensionKind.BitField:
+        return holds(np.uint8, values) and values.max(initial=0) <= dimension.max
+    if dimension.scales is not None:
+        steps = (values - dimension.offsets) / dimension.scales
+        if dimension.dtype.base.kind == "f":
+            return True
+        return holds(dimension.dtype.base, np.rint(steps)) and bool((np.abs(steps - np.rint(steps)) < 1e-3).all())
+    return holds(dimension.dtype.base, values)
+
+
+def _header_for(cloud: PointCloud) -> Any:
+    if cloud.header is None:
+        point_format = 8 if "nir" in cloud.fields else 7 if {"red", "green", "blue"} & cloud.fields.keys() else 6
+        header = laspy.LasHeader(version="1.4", point_format=point_format)
+        header.generating_software = "hypervox"
+        header.global_encoding.wkt = True
+    else:
+        header = copy.deepcopy(cloud.header)
+        # A COPC index gives the byte ranges of the old file.
+        for records in (header.vlrs, header.evlrs or []):
+            records[:] = [record for record in records if record.user_id != "copc"]
+    _choose_grid(header, cloud.xyz, keep=cloud.header is not None)
+
+    columns, names = _columns(cloud, header.point_format), field_names(header.point_format)
+    fitting = {
+        names[name]
+        for name, values in columns.items()
+        if name in names and _fits(header.point_format.dimension_by_name(names[name]), values)
+    }
+    if stale := [name for name in header.point_format.extra_dimension_names if name not in fitting]:
+        header.remove_extra_dims(stale)
+    # Beside its dimensions, laspy reserves the names of the bytes that bit fields share.
+    reserved = {*header.point_format.dimension_names, *header.point_format.dtype().names}
+    added = []
+    for name, values in split_columns({k: v for k, v in columns.items() if names.get(k) not in fitting}).items():
+        if name == "classification" and cloud.header is not None and holds(np.uint8, values):
+            raise ValueError(
+                f"LAS point format {header.point_format.id} holds classes up to 31, not {values.max()}; "
+                "use smaller codes, another field, or another file format"
+            )
+        stored = f"{name}_" if name in reserved else name
+        if len(stored.encode()) > 32 or "\0" in name or (stored != name and stored in columns):
+            raise ValueError(f"LAS cannot name a field {name!r}: a name has at most 32 bytes, and is used once")
+        added.append(laspy.ExtraBytesParams(stored, values.dtype, STAND_IN if stored != name else ""))
+    if len(added) + len(list(header.point_format.extra_dimensions)) > 341:
+        raise ValueError("LAS holds at most 341 columns beside its standard ones")
+    if added:
+        header.add_extra_dims(added)
+    return header
+
+
+def _steps(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> np.ndarray | None:
+    """The stored integers, or None if they overflow or move a point by more than half a millimetre."""
+    exact = xyz - offsets
+    exact /= scales
+    steps = np.rint(exact)
+    if not holds(np.int32, np.array([steps.min(initial=0), steps.max(initial=0)])):
+        return None
+    if scales.max() > _COARSEST:
+        exact -= steps
+        exact *= scales
+        if np.abs(exact, out=exact).max(initial=0) > _COARSEST / 2:
+            return None
+    return steps
+
+
+def _choose_grid(header: Any, xyz: np.ndarray, keep: bool) -> None:
+    if not np.isfinite(xyz).all():
+        row = np.flatnonzero(~np.isfinite(xyz).all(axis=1))[0]
+        raise ValueError(f"LAS cannot hold the NaN or infinite position in row {row}; drop such rows, or write PCD")
+    blocks = [xyz[start : start + BLOCK] for start in range(0, len(xyz), BLOCK)]
+    if not blocks or (keep and all(_steps(block, header.scales, header.offsets) is not None for block in blocks)):
+        return
+    low, high = xyz.min(axis=0), xyz.max(axis=0)
+    offsets = np.rint((low + high) / 2)
+    reach = np.maximum(high - offsets, offsets - low)
+    if reach.max() / _COARSEST >= 2**31 - 1:
+        raise ValueError(f"LAS cannot hold points {2 * reach.max():.6g} apart to a thousandth; write PLY or PCD")
+    # The coarsest decimal grid that is exact compresses best. Failing that, take the finest that fits.
+    scales = []
+    for axis in range(3):
+        values = xyz[:, axis] - offsets[axis]
+        noise = 4 * np.spacing(max(abs(low[axis]), abs(high[axis])))
+        for digits in range(3, 10):
+            is_finest = reach[axis] * 10.0 ** (digits + 1) >= 2**31 - 1
+            if is_finest or all(np.abs(part - part.round(digits)).max() <= noise for part in (values[:256], values)):
+                break
+        scales.append(10.0**-digits)
+    header.scales, header.offsets = np.array(scales), offsets
+
+
+def _pack(cloud: PointCloud, header: Any) -> Any:
+    steps = _steps(cloud.xyz, header.scales, header.offsets)
+    if steps is None:
+        raise ValueError("a chunk has positions that the scale and offset of the first chunk's header cannot hold")
+    points = laspy.ScaleAwarePointRecord.zeros(len(cloud), header=header)
+    for axis, name in enumerate("XYZ"):
+        points.array[name] = steps[:, axis]
+    names = field_names(header.point_format)
+    for name, values in _columns(cloud, header.point_format).items():
+        dimension = header.point_format.dimension_by_name(names[name]) if name in names else None
+        if dimension is None or not _fits(dimension, values):
+            limit = "" if dimension is None else f", which runs from {dimension.min} to {dimension.max}"
+            raise ValueError(f"a chunk's {name!r} does not fit the LAS field that the first chunk settled{limit}")
+        if dimension.kind == laspy.DimensionKind.BitField:
+            points[dimension.name] = values.astype(np.uint8, copy=False)
+        elif dimension.scales is not None:
+            raw = (values - dimension.offsets) / dimension.scales
+            points.array[dimension.name] = raw if dimension.dtype.base.kind == "f" else np.rint(raw)
+        else:
+            points.array[dimension.name] = values
+    return points
