@@ -1,0 +1,17 @@
+"""Flat lists of offsets as arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MAX_REACH = 2**40
+
+
+def offset_rows(offsets: Sequence[int], scale: Sequence[int]) -> NDArray[np.int64]:
+    """The scaled offsets as `(K, 1 + D)` rows, with 0 for the batch."""
+    if max(map(abs, offsets)) * max(map(abs, scale)) > _MAX_REACH:
+        raise ValueError("an offset times its dilation and stride is beyond 2**40")
+    rows = np.zeros((len(offsets) // len(scale), 1 + len(scale)), np.int64)
+    rows[:, 1:] = np.reshape(offsets, (-1, len(scale))) * np.asarray(scale, np.int64)
+    return rows

@@ -1,0 +1,51 @@
+"""Launchers of the fused C++ convolution."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .buffers import array, compute_type, empty
+from .maps import BLOCK_ROWS
+
+
+def convolution(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    parts: Sequence[Tensor],
+    mirrored: bool,
+) -> Tensor:
+    dtype = compute_type(features.dtype)
+    out = empty((len(parts[0] if parts else features), weight.shape[2]), dtype)
+    weights = weight.detach().to(dtype).resolve_neg().numpy()  # Packing reads any strides.
+    _native.convolve(
+        array(features, dtype),
+        weights[::-1] if mirrored else weights,
+        array(bias, dtype),
+        array(residual, dtype),
+        relu,
+        [array(part) for part in parts],
+        BLOCK_ROWS,
+        out.numpy(),
+        torch.get_num_threads(),
+    )
+    return out.to(features.dtype)
+
+
+def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequence[Tensor], mirrored: bool) -> Tensor:
+    dtype = compute_type(features.dtype)
+    out = empty((volume, features.shape[1], gradient.shape[1]), dtype)
+    _native.weight_gradient(
+        array(features, dtype),
+        array(gradient, dtype),
+        [array(part) for part in parts],
+        BLOCK_ROWS,
+        mirrored,
+        out.numpy(),
+        torch.get_num_threads(),
+    )
+    return out.to(features.dtype)

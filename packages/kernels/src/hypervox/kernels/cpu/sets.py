@@ -1,0 +1,30 @@
+"""Sets of coordinates, from `hypervox.coords`."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from hypervox import coords
+
+from .._offsets import offset_rows
+from .buffers import array, as_tensor
+
+
+def sort_order(cells: Tensor) -> Tensor:
+    return as_tensor(coords.sort_order(array(cells)))
+
+
+def unique(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    rows = array(cells)
+    index, inverse, _ = coords.unique(rows)
+    distinct = rows.take(index, axis=0)
+    return as_tensor(distinct), as_tensor(coords.sort_order(distinct)), as_tensor(index), as_tensor(inverse)
+
+
+def stride(cells: Tensor, step: Sequence[int]) -> tuple[Tensor, Tensor]:
+    coarse, parents = coords.stride(array(cells), [1, *step])
+    return as_tensor(coarse), as_tensor(parents)
+
+
+def generate(cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> Tensor:
+    return as_tensor(coords.generate(array(cells), offset_rows(offsets, scale), [1, *step]))

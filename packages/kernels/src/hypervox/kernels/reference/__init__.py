@@ -1,0 +1,17 @@
+"""Every operator in plain torch: the oracle for the fast back ends, and the stand-in where there is none."""
+
+from .convolution import convolution, weight_gradient
+from .maps import fake_kernel_map, kernel_map, neighbour_table
+from .sets import generate, sort_order, stride, unique
+
+__all__ = [
+    "convolution",
+    "fake_kernel_map",
+    "generate",
+    "kernel_map",
+    "neighbour_table",
+    "sort_order",
+    "stride",
+    "unique",
+    "weight_gradient",
+]

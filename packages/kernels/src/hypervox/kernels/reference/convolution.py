@@ -1,0 +1,45 @@
+"""Convolution as a gather, a product and a scatter per offset."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+
+def _pairs(parts: Sequence[Tensor], rows: Tensor, volume: int, mirrored: bool) -> Iterator[tuple[int, Tensor, Tensor]]:
+    """Each weight's index, with the input and output rows that it joins."""
+    table = parts[0] if parts else torch.arange(len(rows), device=rows.device)[:, None]
+    if table.shape[1] != volume:
+        raise ValueError(f"the map has {table.shape[1]} offsets, but the kernel has {volume}")
+    for k, column in enumerate(table.unbind(1)):
+        targets = (column >= 0).nonzero()[:, 0]
+        yield volume - 1 - k if mirrored else k, column[targets], targets
+
+
+def convolution(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    parts: Sequence[Tensor],
+    mirrored: bool,
+) -> Tensor:
+    wide = torch.promote_types(features.dtype, torch.float32)
+    out = features.new_zeros(len(parts[0] if parts else features), weight.shape[2], dtype=wide)
+    with torch.autocast(features.device.type, enabled=False):
+        for k, sources, targets in _pairs(parts, features, len(weight), mirrored):
+            out.index_add_(0, targets, features[sources].to(wide) @ weight[k].to(wide))
+    for term in (bias, residual):
+        if term is not None:
+            out += term
+    return (out.relu_() if relu else out).to(features.dtype)
+
+
+def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequence[Tensor], mirrored: bool) -> Tensor:
+    wide = torch.promote_types(features.dtype, torch.float32)
+    out = features.new_empty(volume, features.shape[1], gradient.shape[1])
+    with torch.autocast(features.device.type, enabled=False):
+        for k, sources, targets in _pairs(parts, features, volume, mirrored):
+            out[k] = features[sources].to(wide).T @ gradient[targets].to(wide)
+    return out

@@ -1,0 +1,71 @@
+"""Residual blocks."""
+
+from torch import nn
+
+from ._batch_norm import BatchNorm
+from ._convolution import Convolution
+from ._relu import ReLU
+from ._sparse_tensor import SparseTensor
+
+
+class BasicBlock(nn.Module):
+    """Two 3-wide convolutions and a shortcut, which passes through `downsample` if that is given."""
+
+    expansion = 1
+
+    def __init__(
+        self,
+        inplanes: int,
+        planes: int,
+        stride: int = 1,
+        dilation: int = 1,
+        downsample: nn.Module | None = None,
+        bn_momentum: float = 0.1,
+        dimension: int = -1,
+    ) -> None:
+        super().__init__()
+        self.conv1 = Convolution(inplanes, planes, 3, stride, dilation, dimension=dimension)
+        self.norm1 = BatchNorm(planes, momentum=bn_momentum)
+        self.conv2 = Convolution(planes, planes, 3, 1, dilation, dimension=dimension)
+        self.norm2 = BatchNorm(planes, momentum=bn_momentum)
+        self.relu = ReLU(inplace=True)
+        self.downsample = downsample
+
+    def _branch(self, x: SparseTensor) -> SparseTensor:
+        return self.norm2(self.conv2(self.relu(self.norm1(self.conv1(x)))))
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        return self.relu(self._branch(x) + (x if self.downsample is None else self.downsample(x)))
+
+
+class Bottleneck(nn.Module):
+    """Convolutions of size 1, 3 and 1, from `inplanes` to `4 * planes` channels, and a shortcut."""
+
+    expansion = 4
+
+    def __init__(
+        self,
+        inplanes: int,
+        planes: int,
+        stride: int = 1,
+        dilation: int = 1,
+        downsample: nn.Module | None = None,
+        bn_momentum: float = 0.1,
+        dimension: int = -1,
+    ) -> None:
+        super().__init__()
+        self.conv1 = Convolution(inplanes, planes, 1, dimension=dimension)
+        self.norm1 = BatchNorm(planes, momentum=bn_momentum)
+        self.conv2 = Convolution(planes, planes, 3, stride, dilation, dimension=dimension)
+        self.norm2 = BatchNorm(planes, momentum=bn_momentum)
+        self.conv3 = Convolution(planes, planes * self.expansion, 1, dimension=dimension)
+        self.norm3 = BatchNorm(planes * self.expansion, momentum=bn_momentum)
+        self.relu = ReLU(inplace=True)
+        self.downsample = downsample
+
+    def _branch(self, x: SparseTensor) -> SparseTensor:
+        narrow = self.relu(self.norm1(self.conv1(x)))
+        return self.norm3(self.conv3(self.relu(self.norm2(self.conv2(narrow)))))
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        return self.relu(self._branch(x) + (x if self.downsample is None else self.downsample(x)))

@@ -1,0 +1,85 @@
+"""The shape of a kernel."""
+
+import enum
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from hypervox import coords
+
+from ._arguments import PerAxis, per_axis
+
+
+class RegionType(enum.IntEnum):
+    """The kinds of kernel shape. `HYBRID` is a cube on some axes and a cross on the others."""
+
+    HYPER_CUBE = 0
+    HYPER_CROSS = 1
+    CUSTOM = 2
+    HYBRID = 3
+
+
+def _custom_offsets(offsets: ArrayLike | Tensor | None, dimension: int) -> list[list[int]]:
+    array = np.asarray(offsets.cpu() if isinstance(offsets, Tensor) else [] if offsets is None else offsets)
+    if array.ndim != 2 or array.shape[1] != dimension or not len(array):
+        raise ValueError(f"a custom kernel needs region_offsets of shape (count, {dimension}), not {array.shape}")
+    if (array != np.floor(array)).any() or not np.isfinite(array).all():
+        raise ValueError("region_offsets must be whole numbers")
+    return array.astype(np.int64).tolist()
+
+
+class KernelGenerator:
+    """A kernel's shape, stride and dilation, for convolution and pooling layers.
+
+    `region_offsets` is `(K, D)` and counts in cells of the input. `axis_types` gives `HYPER_CUBE` or `HYPER_CROSS` for
+    each axis of a `HYBRID` kernel. `offsets` lists the result in the order of the weights, flat and dilated.
+
+    >>> KernelGenerator(3, region_type=RegionType.HYPER_CROSS, dimension=4).kernel_volume
+    9
+    """
+
+    def __init__(
+        self,
+        kernel_size: PerAxis = -1,
+        stride: PerAxis = 1,
+        dilation: PerAxis = 1,
+        is_transpose: bool = False,
+        region_type: RegionType = RegionType.HYPER_CUBE,
+        region_offsets: ArrayLike | Tensor | None = None,
+        expand_coordinates: bool = False,
+        axis_types: Sequence[RegionType] | None = None,
+        dimension: int | None = -1,
+    ) -> None:
+        if dimension is None or dimension < 1:
+            raise ValueError(f"dimension must be given, as a positive integer, not {dimension}")
+        self.dimension = dimension
+        self.region_type = RegionType(region_type)
+        self.region_offsets, self.axis_types = region_offsets, axis_types
+        self.is_transpose, self.expand_coordinates = is_transpose, expand_coordinates
+        custom = self.region_type == RegionType.CUSTOM
+        self.kernel_size = list(per_axis(kernel_size, dimension, "kernel_size", least=-1 if custom else 1))
+        self.kernel_stride = list(per_axis(stride, dimension, "stride"))
+        self.kernel_dilation = list(per_axis(1 if dilation is False else dilation, dimension, "dilation"))
+        rows = [tuple(o * d for o, d in zip(row, self.kernel_dilation, strict=True)) for row in self._unit_offsets()]
+        self.kernel_volume = len(rows)
+        self.offsets = tuple(value for row in rows for value in row)
+        self.is_symmetric = rows[::-1] == [tuple(-value for value in row) for row in rows]
+
+    def _unit_offsets(self) -> Sequence[Sequence[int]]:
+        if self.region_type == RegionType.HYPER_CUBE:
+            return coords.cube_offsets(self.kernel_size)
+        if self.region_type == RegionType.HYPER_CROSS:
+            return coords.cross_offsets(self.kernel_size)
+        if self.region_type == RegionType.CUSTOM:
+            return _custom_offsets(self.region_offsets, self.dimension)
+        if self.axis_types is None or not set(self.axis_types) <= {RegionType.HYPER_CUBE, RegionType.HYPER_CROSS}:
+            raise ValueError("a hybrid kernel needs axis_types: HYPER_CUBE or HYPER_CROSS for each axis")
+        return coords.hybrid_offsets(self.kernel_size, [kind == RegionType.HYPER_CROSS for kind in self.axis_types])
+
+    def __repr__(self) -> str:
+        return (
+            f"KernelGenerator(kernel_size={self.kernel_size}, stride={self.kernel_stride}, "
+            f"dilation={self.kernel_dilation}, region_type={self.region_type.name})"
+        )

@@ -1,0 +1,115 @@
+"""Coordinate sets, and the keys that refer to them.
+
+Keys hold sets and sets hold maps, but no set holds another, so reference counts alone free what a loop leaves behind.
+"""
+
+import weakref
+from collections.abc import Hashable, MutableMapping, Sequence
+from typing import Any
+
+import torch
+
+from hypervox.kernels import CellSet
+
+
+class Registry:
+    """A manager's living sets, by name and by the recipe that made them."""
+
+    def __init__(self) -> None:
+        # Tracing cannot follow weak references, and what it creates ends with the trace.
+        tracing = torch.compiler.is_compiling()
+        self.sets: MutableMapping[Hashable, CoordinateSet] = {} if tracing else weakref.WeakValueDictionary()
+
+    def add(self, found: "CoordinateSet") -> None:
+        self.sets[found.stride, found.name] = found
+        if found.recipe is not None:
+            self.sets[found.recipe] = found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Registry, ()  # Sets that are copied along add themselves again.
+
+
+class CoordinateSet:
+    """Immutable coordinates of one tensor stride, and the maps between them and older sets."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        cells: CellSet,
+        stride: tuple[int, ...],
+        name: str,
+        serial: int,
+        recipe: tuple[Any, ...] | None,
+    ) -> None:
+        self.registry, self.cells, self.stride = registry, cells, stride
+        self.name, self.serial, self.recipe = name, serial, recipe
+        self.maps: dict[Hashable, Any] = {}
+        registry.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CoordinateSet, (self.registry, self.cells, self.stride, self.name, self.serial, self.recipe)
+
+
+class CoordinateMapKey:
+    """Names a set of coordinates in a manager, and keeps it alive.
+
+    ``CoordinateMapKey(1 + D)`` is unset, for a call to fill in; ``CoordinateMapKey(tensor_stride, string_id)`` names a
+    set. Keys of one stride and name are equal.
+    """
+
+    def __init__(self, size_or_stride: int | Sequence[int], string_id: str = "") -> None:
+        self._id: tuple[tuple[int, ...], str] | None = None
+        self._set: CoordinateSet | None = None
+        self._finer: CoordinateMapKey | None = None  # The key that this one was strided from.
+        if isinstance(size_or_stride, int):
+            self._size = size_or_stride
+        else:
+            self._size = len(size_or_stride) + 1
+            self.set_key(size_or_stride, string_id)
+
+    def set_key(
+        self, tensor_stride: "Sequence[int] | tuple[Sequence[int], str] | CoordinateMapKey", string_id: str = ""
+    ) -> None:
+        """Name a set: by stride and name, by the pair that `get_key` returns, or as another key does."""
+        given: Any = tensor_stride
+        if isinstance(given, CoordinateMapKey):
+            self._size, self._id, self._set, self._finer = given._size, given._id, given._set, given._finer
+            return
+        if len(given) == 2 and isinstance(given[1], str):
+            given, string_id = given
+        if len(given) != self._size - 1:
+            raise ValueError(f"this key needs a stride of {self._size - 1} values, not {list(given)}")
+        self._id, self._set, self._finer = (tuple(int(step) for step in given), string_id), None, None
+
+    def is_key_set(self) -> bool:
+        """Whether the key names a set yet."""
+        return self._id is not None
+
+    def get_key(self) -> tuple[list[int], str]:
+        """The tensor stride and the name."""
+        if self._id is None:
+            raise ValueError("this CoordinateMapKey names no set yet")
+        return list(self._id[0]), self._id[1]
+
+    def get_tensor_stride(self) -> list[int]:
+        """The distance between neighbouring cells, per axis."""
+        return self.get_key()[0]
+
+    def get_coordinate_size(self) -> int:
+        """The number of columns, `1 + D`."""
+        return self._size
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CoordinateMapKey) and self._id == other._id
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def __repr__(self) -> str:
+        return f"CoordinateMapKey({self._size if self._id is None else ', '.join(map(repr, self.get_key()))})"
+
+
+def key_of(found: CoordinateSet, finer: CoordinateMapKey | None = None) -> CoordinateMapKey:
+    key = CoordinateMapKey(len(found.stride) + 1)
+    key._id, key._set, key._finer = (found.stride, found.name), found, finer
+    return key

@@ -1,0 +1,39 @@
+"""Ready-made networks, for any dimension."""
+
+from ._unet import (
+    MinkUNet14,
+    MinkUNet14A,
+    MinkUNet14B,
+    MinkUNet14C,
+    MinkUNet14D,
+    MinkUNet18,
+    MinkUNet18A,
+    MinkUNet18B,
+    MinkUNet18D,
+    MinkUNet34,
+    MinkUNet34A,
+    MinkUNet34B,
+    MinkUNet34C,
+    MinkUNet50,
+    MinkUNet101,
+    MinkUNetBase,
+)
+
+__all__ = [
+    "MinkUNet14",
+    "MinkUNet14A",
+    "MinkUNet14B",
+    "MinkUNet14C",
+    "MinkUNet14D",
+    "MinkUNet18",
+    "MinkUNet18A",
+    "MinkUNet18B",
+    "MinkUNet18D",
+    "MinkUNet34",
+    "MinkUNet34A",
+    "MinkUNet34B",
+    "MinkUNet34C",
+    "MinkUNet50",
+    "MinkUNet101",
+    "MinkUNetBase",
+]
