@@ -29,11 +29,13 @@ def laz_backend() -> Any:
 
 def field_names(point_format: Any) -> dict[str, str]:
     """The dimension that holds each field."""
-    names = {}
+    names: dict[str, str] = {}
     for dimension in point_format.dimensions[3:]:
-        names[dimension.name.removesuffix("_") if dimension.description == STAND_IN else dimension.name] = (
-            dimension.name
-        )
+        name = dimension.name
+        if dimension.description == STAND_IN:
+            name = name.removesuffix("_")
+            names.pop(name.removesuffix("[0]"), None)
+        names[name] = dimension.name
     return names
 
 

@@ -84,7 +84,8 @@ def _header_for(cloud: PointCloud) -> Any:
         stored = f"{name}_" if name in reserved else name
         if len(stored.encode()) > 32 or "\0" in name or (stored != name and stored in columns):
             raise ValueError(f"LAS cannot name a field {name!r}: a name has at most 32 bytes, and is used once")
-        added.append(laspy.ExtraBytesParams(stored, values.dtype, STAND_IN if stored != name else ""))
+        stands_in = name in reserved or (name.removesuffix("[0]") in reserved and name[:-3] not in columns)
+        added.append(laspy.ExtraBytesParams(stored, values.dtype, STAND_IN if stands_in else ""))
     if len(added) + len(list(header.point_format.extra_dimensions)) > 341:
         raise ValueError("LAS holds at most 341 columns beside its standard ones")
     if added:

@@ -12,14 +12,26 @@ from ._cloud import PointCloud
 from ._files import FileFormatError, PathLike, atomic_write, reading
 from ._las_read import read_las, read_las_chunks
 from ._las_write import write_las
+from ._pcd import read_pcd, write_pcd
+from ._ply import read_ply, write_ply
+from ._scans import read_bin, read_npy
+from ._table import read_table, write_csv
 
 _READERS: dict[str, Callable[[Path], PointCloud]] = {
     ".las": read_las,
     ".laz": read_las,
+    ".ply": read_ply,
+    ".pcd": read_pcd,
+    ".bin": read_bin,
+    ".npy": read_npy,
+    **dict.fromkeys((".xyz", ".pts", ".txt", ".csv", ".tsv"), read_table),
 }
 _WRITERS: dict[str, Callable[[BinaryIO, PointCloud, str], None]] = {
     ".las": lambda file, cloud, _: write_las(file, [cloud], compress=False),
     ".laz": lambda file, cloud, _: write_las(file, [cloud], compress=True),
+    ".ply": write_ply,
+    ".pcd": write_pcd,
+    ".csv": write_csv,
 }
 _ENCODINGS = {".ply": ("binary", "text"), ".pcd": ("binary", "text", "compressed")}
 
@@ -33,7 +45,7 @@ def read_points(path: PathLike) -> PointCloud:
     """Read a point file, with every field. The name's ending, in either letter case, gives the format.
 
     The formats are LAS, LAZ, PLY, PCD, KITTI `.bin` (with its `.label`, if there is one), nuScenes `.pcd.bin`, NPY,
-    and the tables XYZ, PTS, TXT and CSV.
+    and the tables XYZ, PTS, TXT, CSV and TSV.
 
     Raises:
         FileFormatError: The file is truncated, malformed or of an unknown format.

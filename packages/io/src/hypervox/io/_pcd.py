@@ -1,0 +1,172 @@
+"""The Point Cloud Library's PCD files."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import unquote
+
+import lzf
+import numpy as np
+
+from . import _records
+from ._cloud import PointCloud, from_columns, numeric_fields
+from ._files import bytes_left
+
+_KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
+_TYPES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+_SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
+_NO_VIEWPOINT = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+_LZF_BEST_RATIO = 88  # three bytes repeat at most 264
+_WIDEST_POINT = 1 << 20
+
+
+def read_pcd(path: Path) -> PointCloud:
+    with open(path, "rb") as file:
+        header = _read_header(file)
+        names, types = _fields(header)
+        height, width = _grid(header)
+        count = height * width
+        match [word.lower() for word in header["DATA"]]:
+            case ["ascii"]:
+                lines = _records.text_lines(file)
+                if len(lines) != count:
+                    raise ValueError(f"the header promises {count} points, but there are {len(lines)}")
+                if lines and len(lines[0].split()) < sum(dtype.itemsize // dtype.base.itemsize for dtype in types):
+                    names, types = _without_padding(names, types)
+                columns = _records.read_text(lines, names, types)
+            case ["binary"]:
+                columns = _records.read_binary(file, types, count)
+            case ["binary_compressed"]:
+                names, columns = _read_compressed(file, names, types, count)
+            case other:
+                raise ValueError(f"DATA should be ascii, binary or binary_compressed, not {' '.join(other)[:40]!r}")
+    viewpoint = tuple(map(float, header.get("VIEWPOINT", _NO_VIEWPOINT)))
+    return from_columns(
+        _unpack_colour(names, columns),
+        grid=(height, width) if height > 1 else None,
+        viewpoint=None if viewpoint == _NO_VIEWPOINT else viewpoint,
+    )
+
+
+def _read_header(file: BinaryIO) -> dict[str, list[str]]:
+    header = {}
+    for key, *words in _records.header_lines(file):
+        if key.upper() in _KEYS:
+            header[key.upper()] = words
+        elif not key.startswith("#"):
+            raise ValueError(f"{key[:40]!r} is not a PCD header entry")
+        if "DATA" in header:
+            break
+    return header
+
+
+def _fields(header: dict[str, list[str]]) -> tuple[list[str], list[np.dtype]]:
+    names = header.get("FIELDS") or header.get("COLUMNS")
+    if not names:
+        raise ValueError("the header names no FIELDS")
+    entries = [header.get(key, [usual] * len(names)) for key, usual in (("TYPE", "F"), ("SIZE", "4"), ("COUNT", "1"))]
+    if any(len(entry) != len(names) for entry in entries):
+        raise ValueError(f"TYPE, SIZE and COUNT should each have an entry for the {len(names)} FIELDS")
+    types, total = [], 0
+    for name, kind, size, word in zip(names, *entries, strict=True):
+        count = _records.whole_number(word, f"the COUNT of {name!r}")
+        total += count
+        if kind.lower() + size not in _TYPES or count == 0 or total > _WIDEST_POINT:
+            raise ValueError(f"the field {name!r} cannot have TYPE {kind}, SIZE {size} and COUNT {count}")
+        types.append(np.dtype((f"<{kind.lower()}{size}", (count,) if count > 1 else ())))
+    return names, types
+
+
+def _grid(header: dict[str, list[str]]) -> tuple[int, int]:
+    sizes = {k: _records.whole_number(" ".join(header[k]), k) for k in ("WIDTH", "HEIGHT", "POINTS") if k in header}
+    if "WIDTH" not in sizes and "POINTS" not in sizes:
+        raise ValueError("the header has neither WIDTH nor POINTS")
+    height, width = (sizes.get("HEIGHT", 1), sizes["WIDTH"]) if "WIDTH" in sizes else (1, sizes["POINTS"])
+    if height * width != sizes.get("POINTS", height * width):
+        raise ValueError(f"WIDTH {width} and HEIGHT {height} do not make POINTS {sizes['POINTS']}")
+    return height, width
+
+
+def _without_padding(names: list[str], types: list[np.dtype]) -> tuple[list[str], list[np.dtype]]:
+    return [name for name in names if name != "_"], [t for name, t in zip(names, types, strict=True) if name != "_"]
+
+
+def _read_compressed(
+    file: BinaryIO, names: list[str], types: list[np.dtype], count: int
+) -> tuple[list[str], list[np.ndarray]]:
+    """The block is LZF, and holds one field after another."""
+    if count == 0:
+        return names, [np.empty(0, dtype) for dtype in types]
+    if bytes_left(file) < 8:
+        raise ValueError("truncated: the file ends with its header")
+    packed, size = struct.unpack("<II", file.read(8))
+    if packed > bytes_left(file):
+        raise ValueError(f"truncated: the header promises {packed} compressed bytes, but there are {bytes_left(file)}")
+    if size != count * sum(dtype.itemsize for dtype in types):
+        names, types = _without_padding(names, types)
+    if not 0 < size == count * sum(dtype.itemsize for dtype in types) or size > packed * _LZF_BEST_RATIO:
+        raise ValueError(f"the header promises {count} points, which {packed} bytes that expand to {size} cannot be")
+    if size >= 2**31:
+        raise ValueError("compressed points of 2 GiB or more are not supported")
+    try:
+        data = lzf.decompress(file.read(packed), size)
+    except ValueError:
+        data = None
+    if data is None or len(data) != size:
+        raise ValueError("the compressed points are damaged")
+    columns, position = [], 0
+    for dtype in types:
+        columns.append(np.frombuffer(data, dtype, count, position))
+        position += count * dtype.itemsize
+    return names, columns
+
+
+def _unpack_colour(names: list[str], columns: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+    for name, values in zip(names, columns, strict=True):
+        channels = list(_SHIFTS)[: len(name)]
+        if name in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4 and not set(channels) & set(names):
+            yield from ((channel, (values.view("<u4") >> _SHIFTS[channel]).astype(np.uint8)) for channel in channels)
+        elif name != "_":
+            yield unquote(name), values
+
+
+def _pack_colour(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    channels = [
+        name for name in _SHIFTS if name in fields and fields[name].dtype == np.uint8 and fields[name].ndim == 1
+    ]
+    name = "rgba"[: len(channels)]
+    if channels[:3] != ["red", "green", "blue"] or name in fields:
+        return fields
+    packed = np.bitwise_or.reduce([fields[channel].astype(np.uint32) << _SHIFTS[channel] for channel in channels])
+    return {name: packed} | {key: values for key, values in fields.items() if key not in channels}
+
+
+def write_pcd(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
+    fields = _records.position_columns(cloud) | _pack_colour(numeric_fields(cloud, "PCD"))
+    columns = list(fields.values())
+    height, width = cloud.grid or (1, len(cloud))
+    header: dict[str, list] = {
+        "VERSION": ["0.7"],
+        "FIELDS": ["%5F" if name == "_" else _records.header_word(name) for name in fields],
+        "SIZE": [values.itemsize for values in columns],
+        "TYPE": [values.dtype.kind.upper() for values in columns],
+        "COUNT": [values.shape[1] if values.ndim == 2 else 1 for values in columns],
+        "WIDTH": [width],
+        "HEIGHT": [height],
+        "VIEWPOINT": list(cloud.viewpoint or _NO_VIEWPOINT),
+        "POINTS": [len(cloud)],
+        "DATA": [{"text": "ascii", "binary": "binary", "compressed": "binary_compressed"}[encoding]],
+    }
+    file.write("".join(f"{key} {' '.join(map(str, words))}\n" for key, words in header.items()).encode())
+    if encoding != "compressed":
+        (_records.write_text if encoding == "text" else _records.write_binary)(file, columns)
+        return
+    size = sum(values.nbytes for values in columns)
+    room = size + size // 16 + 64  # LZF can expand its input a little
+    if room >= 2**31:
+        raise ValueError("compressed PCD holds under 2 GB of points; use the binary encoding")
+    data = b"".join(values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes() for values in columns)
+    packed = lzf.compress(data, room) if size else b""
+    file.write(struct.pack("<II", len(packed), size))
+    file.write(packed)

@@ -1,0 +1,147 @@
+"""Points as a table of text: XYZ, PTS, TXT and CSV."""
+
+import csv
+import io
+import itertools
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+import charset_normalizer
+import numpy as np
+
+from ._cloud import PointCloud, from_columns, split_columns
+from ._records import python_rows
+from ._table_layout import COMMENT, KNOWN_FIELDS, NUMBER, Layout, escape, find_layout, split_rows, unescape
+
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+_MISSING = frozenset(("", "na", "n/a", "#n/a", "null", "none"))
+_INTEGER = re.compile(r"[+-]?\d{1,20}", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def read_table(path: Path) -> PointCloud:
+    text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=float("inf")).best()
+    if text is None or "\0" in str(text):
+        raise ValueError("not text in UTF-8, Windows-1252, or UTF-16 with a byte order mark")
+    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", str(text).rstrip("\x1a"))
+    del text
+    is_pts = path.suffix.lower() == ".pts"
+    layout = find_layout(lines, is_pts)
+    # A PTS file puts its number of points before each scan, and CloudCompare can put it after the header.
+    counts = []
+    for number in range(len(lines) if is_pts else min(layout.start + 1, len(lines))):
+        word = lines[number].strip(" \t,;\r\n")
+        if len(word) < 19 and word.isdecimal() and (is_pts or number == layout.start):
+            counts.append(int(word))
+            lines[number] = ""
+    columns = _read_plain(lines, layout) or _read_cells(lines, layout)
+    if counts and sum(counts) != len(columns[0]):
+        raise ValueError(f"the file promises {sum(counts)} points, but there are {len(columns[0])}")
+    return from_columns(zip(layout.names, columns, strict=True))
+
+
+def _read_plain(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
+    """The quick way, for a table of nothing but plain numbers. None if it is anything else."""
+    rows = [line for line in lines[layout.start :] if line.strip()]
+    if not rows:
+        return None
+    try:
+        table = np.loadtxt(rows, delimiter=layout.separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    if table.shape[1] != len(layout.names):
+        return None
+    columns = []
+    for name, cell, values in zip(layout.names, rows[0].split(layout.separator), table.T, strict=True):
+        if name not in ("x", "y", "z") and _INTEGER.fullmatch(cell.strip()) and (values == np.floor(values)).all():
+            if np.abs(values).max() >= 2**53:
+                return None
+            values = values.astype(np.int64)
+        columns.append(values)
+    return columns
+
+
+def _read_cells(lines: list[str], layout: Layout) -> list[np.ndarray]:
+    """The thorough way, for quotes, text, gaps and decimal commas, and for naming the line of a fault."""
+    names = layout.names
+    header = next(split_rows([layout.header], layout.separator))[1] if layout.header else None
+    needed = len(names) if layout.separator is None else 1 + max(map(names.index, "xyz"))
+    columns: list[list[str]] = [[] for _ in names]
+    numbers = []
+    for number, cells in split_rows(lines[layout.start :], layout.separator):
+        number += layout.start
+        if not cells or cells == header:
+            continue
+        if cells[0].startswith(COMMENT) and not (
+            len(cells) == len(names) and NUMBER.fullmatch(cells[names.index("x")])
+        ):
+            continue
+        # Empty cells at the end are fine, but a row without their separators has been cut short.
+        is_short = len(cells) < len(names) and lines[number - 1].count(layout.separator or " ") < len(names) - 1
+        if is_short or not needed <= len(cells) <= len(names):
+            line = lines[number - 1].strip()[:80]
+            raise ValueError(f"line {number} has {len(cells)} values, but there are {len(names)} columns: {line!r}")
+        numbers.append(number)
+        cells += [""] * (len(names) - len(cells))
+        for column, cell in zip(columns, cells, strict=True):
+            column.append(cell)
+    is_numeric = [_is_numeric(name, column, numbers) for name, column in zip(names, columns, strict=True)]
+    _check_decimal_marks([c for c, numeric in zip(columns, is_numeric, strict=True) if numeric], numbers, layout)
+    return [
+        _to_numbers(column) if numeric else np.array([unescape(cell) for cell in column])
+        for column, numeric in zip(columns, is_numeric, strict=True)
+    ]
+
+
+def _is_numeric(name: str, cells: list[str], numbers: list[int]) -> bool:
+    is_position = name in ("x", "y", "z")
+    texts = [
+        row
+        for row, cell in enumerate(cells)
+        if not NUMBER.fullmatch(cell) and (is_position or cell.lower() not in _MISSING)
+    ]
+    if texts and (is_position or (name in KNOWN_FIELDS and any(NUMBER.fullmatch(cell) for cell in cells))):
+        cell = cells[texts[0]]
+        hint = "; write numbers with no grouping or units" if re.search(r"\d", cell) else ""
+        raise ValueError(f"line {numbers[texts[0]]}: {name} should be a number, not {cell[:40]!r}{hint}")
+    return not texts
+
+
+def _check_decimal_marks(columns: list[list[str]], numbers: list[int], layout: Layout) -> None:
+    commas = [(row, cell) for column in columns for row, cell in enumerate(column) if "," in cell]
+    if not commas:
+        return
+    where = f"line {numbers[commas[0][0]]}: {commas[0][1]!r}"
+    fix = "write numbers with one decimal mark and no grouping"
+    if point := next((cell for column in columns for cell in column if "." in cell), None):
+        raise ValueError(f"{where} has a comma but {point!r} has a point; {fix}")
+    if layout.separator != ";" and all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in commas):
+        raise ValueError(f"{where} could have a decimal comma or a thousands separator; use a point, and no grouping")
+
+
+def _to_numbers(cells: list[str]) -> np.ndarray:
+    values = np.array([np.nan if cell.lower() in _MISSING else float(cell.replace(",", ".")) for cell in cells])
+    if all(map(_INTEGER.fullmatch, cells)):
+        whole = list(map(int, cells))
+        for limits in map(np.iinfo, (np.int64, np.uint64)):
+            if limits.min <= min(whole, default=0) and max(whole, default=0) <= limits.max:
+                return np.array(whole, limits.dtype)
+    if cells and _INTEGER.fullmatch(cells[0]) and (np.abs(values) < 2**53).all() and (values == np.floor(values)).all():
+        return values.astype(np.int64)
+    return values
+
+
+def write_csv(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
+    columns = dict(zip("xyz", cloud.xyz.T, strict=True))
+    for name, values in split_columns(cloud.fields).items():
+        if values.dtype.kind not in "biufUSOT" or "\n" in name or "\r" in name:
+            raise ValueError(f"CSV cannot hold the field {name!r} of type {values.dtype}")
+        if values.dtype.kind in "USOT":
+            texts = (cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values.tolist())
+            values = np.array(list(map(escape, texts)), object)
+        columns[name] = values.astype(np.uint8) if values.dtype.kind == "b" else values
+    for rows in itertools.chain([[tuple(map(escape, columns))]], python_rows(list(columns.values()))):
+        text = io.StringIO()
+        csv.writer(text).writerows(rows)
+        file.write(text.getvalue().encode())

@@ -1,0 +1,124 @@
+"""Finding the separator, the column names and the first row of a text table of points."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ._scans import default_names
+
+NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+COMMENT = ("#", "//")
+KNOWN_FIELDS = {"intensity", "classification", "label", "instance", "red", "green", "blue", "alpha", "nir", "gps_time"}
+_SEPARATORS = ("\t", ";", ",", "|", None)  # None is any run of white space
+_AXES = (("x", "easting"), ("y", "northing"), ("z", "elevation", "height", "altitude"))
+_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]\d]*\])")
+_PTS_FIELDS = {4: ["intensity"], 6: ["red", "green", "blue"], 7: ["intensity", "red", "green", "blue"]}
+_LONGEST_PREAMBLE = 1000
+
+
+class Layout(NamedTuple):
+    separator: str | None
+    names: list[str]
+    header: str | None
+    start: int  # the first line after the title and the header
+
+
+def split_rows(lines: Iterable[str], separator: str | None) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row, less the empty ones at its end, with the number of lines read so far."""
+    if separator is None:
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(lines, delimiter=separator or " ", skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            yield reader.line_num, cells
+    except csv.Error as error:
+        raise ValueError(f"not a table of text: {error}") from None
+
+
+def find_layout(lines: list[str], is_pts: bool) -> Layout:
+    for number, line in enumerate(lines[:_LONGEST_PREAMBLE]):
+        for separator in _SEPARATORS:
+            cells = _split(line, separator)
+            if len(cells) >= 3 and all(NUMBER.fullmatch(cell) for cell in cells):
+                _check_title(lines[:number], separator, len(cells))
+                known = _PTS_FIELDS.get(len(cells)) if is_pts else None
+                return Layout(separator, [*"xyz", *known] if known else default_names(len(cells)), None, number)
+        for separator in _SEPARATORS:
+            text = line.lstrip("#/ ")
+            names = _column_names(_split(_UNIT.sub("", text) if separator is None else text, separator))
+            if names and (layout := _confirm(lines, number, separator, names)):
+                return layout
+    if is_pts and "".join(lines).strip() == "0":
+        return Layout(None, default_names(3), None, len(lines))
+    first = next((line.strip() for line in lines if line.strip()), None)
+    if first is None:
+        raise ValueError("the file is empty")
+    raise ValueError(f"there are no x, y, z positions: no header names them and no row is all numbers ({first[:80]!r})")
+
+
+def _split(line: str, separator: str | None) -> list[str]:
+    return next(split_rows([line], separator))[1]
+
+
+def _confirm(lines: list[str], number: int, separator: str | None, names: list[str]) -> Layout | None:
+    """Tell a header from a title that mentions x, y and z, by the row that follows."""
+    following = (line for line in lines[number + 1 : number + 100] if line.strip(" \t;,|\r\n"))
+    row = next((line for line in following if not line.startswith(COMMENT)), None)
+    if row is not None:
+        if lines[number].startswith(COMMENT):  # numpy.savetxt's header need not use the rows' separator
+            separator = next((s for s in (separator, *_SEPARATORS) if len(_split(row, s)) == len(names)), separator)
+        cells = _split(row, separator)
+        if (separator is None or lines[number].startswith(COMMENT)) and len(cells) < len(names):
+            return None
+        if not any(NUMBER.fullmatch(cell) for cell in cells) and any(
+            _column_names(_split(row, other)) for other in _SEPARATORS
+        ):
+            return None
+    return Layout(separator, names, lines[number], number + 1)
+
+
+def _column_names(cells: list[str]) -> list[str] | None:
+    """The fields' names, with the positions' as x, y and z; or None if the cells do not name all three."""
+    names = [unescape(cell) or f"column_{number + 1}" for number, cell in enumerate(cells)]
+    plain = [_UNIT.sub("", name).lower() for name in names]
+    for aliases in _AXES:
+        found = [names.index(aliases[0])] if aliases[0] in names else [plain.index(a) for a in aliases if a in plain]
+        if not found:
+            return None
+        names[found[0]] = aliases[0]
+    if {"r", "g", "b"} <= set(plain) and not {"red", "green", "blue"} & set(plain):
+        plain = [{"r": "red", "g": "green", "b": "blue"}.get(name, name) for name in plain]
+    return [
+        simple if simple in KNOWN_FIELDS and plain.count(simple) == 1 else name
+        for name, simple in zip(names, plain, strict=True)
+    ]
+
+
+def _check_title(lines: list[str], separator: str | None, width: int) -> None:
+    """Refuse to pass over a damaged row, or a header that puts who knows what in the first three columns."""
+    above = [(n, _split(line, separator)) for n, line in enumerate(lines, 1) if not line.startswith(COMMENT)]
+    above = [(number, cells) for number, cells in above if cells]
+    for number, cells in above:
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+        if numbers >= 2 and 2 * numbers > len(cells):
+            raise ValueError(
+                f"line {number} is neither a title nor a row of {width} numbers: {lines[number - 1][:80]!r}"
+            )
+    if above and len(cells := above[-1][1]) == width and all(cells[1:]) and (separator or width > 3):
+        raise ValueError(
+            f"there are no x, y, z positions among the columns {', '.join(map(repr, cells))} of line {above[-1][0]}; "
+            "name them, or start the line with # if it is a title"
+        )
+
+
+def escape(text: str) -> str:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{text}" if re.match(r"'*\s*[=+\-@]", text) else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if re.match(r"'+\s*[=+\-@]", text) else text
