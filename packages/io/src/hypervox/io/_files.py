@@ -1,11 +1,13 @@
 """What every reader and writer shares: the error type, and atomic replacement."""
 
+import importlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
@@ -71,3 +73,12 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     except BaseException:
         temporary.unlink(missing_ok=True)
         raise
+
+
+def optional_module(name: str, format_name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            f"reading {format_name} needs {name}, which the extra 'events' of hypervox-io installs"
+        ) from error

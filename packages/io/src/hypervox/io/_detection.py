@@ -1,0 +1,215 @@
+"""Object detection data sets laid out like Prophesee's GEN1."""
+
+import operator
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hypervox.quantize import EventVoxels, collate, voxelize_events
+
+from . import _hdf5
+from ._arrays import Array
+from ._event_files import read_boxes, read_events
+from ._files import FileFormatError, PathLike, reading
+from ._hdf5 import child, read_array
+
+_GEN1_SENSOR = (304, 240)
+_KIND = "detection data set"
+
+
+class DetectionSample(NamedTuple):
+    """A labelled time of a recording.
+
+    Attributes:
+        voxels: The events of the window that ends at `time`.
+        boxes: float32 `(K, 4)`, as `(left, top, right, bottom)` in pixels.
+        labels: int64 `(K,)` classes.
+        recording: The name of the recording, without `_td.dat`.
+        time: The time of the boxes, in microseconds.
+    """
+
+    voxels: EventVoxels
+    boxes: np.ndarray
+    labels: np.ndarray
+    recording: str
+    time: int
+
+
+class DetectionBatch(NamedTuple):
+    """Samples joined for a network.
+
+    Attributes:
+        coordinates: int32 `(M, 4)`, as `(sample, t, y, x)`.
+        features: float32 `(M, 2 * bins)`.
+        boxes: Each sample's float32 `(K, 4)` boxes.
+        labels: Each sample's int64 `(K,)` classes.
+    """
+
+    coordinates: Array
+    features: Array
+    boxes: list[Array]
+    labels: list[Array]
+
+
+def collate_detections(samples: Iterable[DetectionSample], *, tensors: bool = True) -> DetectionBatch:
+    """A `DataLoader`'s `collate_fn` for a `DetectionDataset`. Gives torch tensors, or with `tensors=False` arrays."""
+    samples = list(samples)
+    coordinates, features, _ = collate(sample.voxels for sample in samples)
+    convert: Any = np.asarray
+    if tensors:
+        import torch
+
+        convert = torch.as_tensor
+    return DetectionBatch(
+        convert(coordinates),
+        convert(features.astype(np.float32)),
+        [convert(sample.boxes) for sample in samples],
+        [convert(sample.labels) for sample in samples],
+    )
+
+
+class DetectionDataset:
+    """A sequence of `DetectionSample`, over a folder of `NAME_td.dat` and `NAME_bbox.npy` pairs.
+
+    There is a sample for each labelled time `t`, with the events of `t - duration <= time < t` and the boxes of `t`:
+    the last of each track, clipped to the sensor, less those left empty. Samples with no events or no boxes are
+    skipped. Events are read when a sample is asked for, and no file stays open, so `DataLoader` workers are safe.
+
+    Args:
+        folder: The folder of recordings.
+        duration: The length of a window in microseconds. A window may start before time 0.
+        steps: As for `hypervox.quantize.voxelize_events`, like `bins`, `counts` and `from_first_event`.
+        sensor_size: `(width, height)`. By default what each file says, or else GEN1's 304 by 240.
+
+    Example:
+        >>> data = DetectionDataset("gen1/train", duration=100_000, steps=5, bins=2)  # doctest: +SKIP
+        >>> loader = DataLoader(data, 8, num_workers=4, collate_fn=collate_detections)  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        folder: PathLike,
+        duration: int = 100_000,
+        steps: int = 5,
+        bins: int = 2,
+        *,
+        sensor_size: tuple[int, int] | None = None,
+        counts: bool = False,
+        from_first_event: bool = False,
+    ) -> None:
+        if min(map(operator.index, (duration, steps, bins))) < 1:
+            raise ValueError(f"duration, steps and bins must be at least 1, not {duration}, {steps} and {bins}")
+        self._source, self._is_saved, self._duration = Path(folder).absolute(), False, duration
+        self._options: dict[str, Any] = {
+            "steps": steps,
+            "bins": bins,
+            "counts": counts,
+            "from_first_event": from_first_event,
+        }
+        self._names = _recordings(self._source)
+        # Arrays rather than objects, which forked workers would copy as they touched them.
+        rows: list[tuple[int, ...]] = []
+        boxes, labels, total = [np.empty((0, 4), np.float32)], [np.empty(0, np.int64)], 0
+        for number, name in enumerate(self._names):
+            path = self._source / f"{name}_td.dat"
+            size = read_events(path, 0, 0, sensor_size=sensor_size).sensor_size or _GEN1_SENSOR
+            for time, corners, classes in _targets(self._source / f"{name}_bbox.npy", size):
+                if len(read_events(path, time - duration, time, sensor_size=size)):
+                    rows.append((number, time, *size, total, total := total + len(classes)))
+                    boxes.append(corners)
+                    labels.append(classes)
+        # Each row: recording, time, width, height, and the range of its boxes.
+        self._samples = np.array(rows, np.int64).reshape(-1, 6)
+        self._boxes, self._labels = np.concatenate(boxes), np.concatenate(labels)
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __iter__(self) -> Iterator[DetectionSample]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> DetectionSample:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"there is no sample {index} among {len(self)}")
+        index = operator.index(index) % len(self)
+        number, time, width, height, first, last = self._samples[index].tolist()
+        name = self._names[number]
+        if self._is_saved:
+            with _hdf5.open_file(self._source) as file:
+                group = child(child(file, "voxels"), str(index))
+                shape = (self._options["steps"], height, width)
+                voxels = EventVoxels(read_array(group, "coordinates"), read_array(group, "features"), shape)
+        else:
+            events = read_events(
+                self._source / f"{name}_td.dat", time - self._duration, time, sensor_size=(width, height)
+            )
+            voxels = voxelize_events(events, **self._options)
+        return DetectionSample(voxels, self._boxes[first:last].copy(), self._labels[first:last].copy(), name, time)
+
+    def save(self, path: PathLike) -> None:
+        """Cache every sample, voxelized, in one HDF5 file, atomically."""
+        with _hdf5.create(path, _KIND) as file:
+            file.attrs.update(self._options, duration=self._duration)
+            index = {
+                "names": np.array(self._names),
+                "samples": self._samples,
+                "boxes": self._boxes,
+                "labels": self._labels,
+            }
+            _hdf5.write_arrays(file, "index", index)
+            group = file.create_group("voxels")
+            for number, sample in enumerate(self):
+                arrays = {"coordinates": sample.voxels.coordinates, "features": sample.voxels.features}
+                _hdf5.write_arrays(group, str(number), arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "DetectionDataset":
+        """The data set that `save` cached. It reads a sample at a time, and does not need the recordings."""
+        self = cls.__new__(cls)
+        self._source, self._is_saved = Path(path).absolute(), True
+        with _hdf5.open_file(path) as file:
+            if (kind := _hdf5.stored_kind(file)) != _KIND:
+                raise FileFormatError(f"{path}: holds {kind}, not a {_KIND}")
+            self._duration = int(file.attrs["duration"])
+            self._options = {key: file.attrs[key].item() for key in ("steps", "bins", "counts", "from_first_event")}
+            index = child(file, "index")
+            self._names = read_array(index, "names").tolist()
+            self._samples, self._boxes, self._labels = (
+                read_array(index, key) for key in ("samples", "boxes", "labels")
+            )
+        return self
+
+
+def _recordings(folder: Path) -> list[str]:
+    files = [name for name in os.listdir(folder) if not name.startswith(".")]
+    events, boxes = (
+        {name.removesuffix(end) for name in files if name.endswith(end)} for end in ("_td.dat", "_bbox.npy")
+    )
+    if lone := sorted(events ^ boxes):
+        missing, present = ("_bbox.npy", "_td.dat") if lone[0] in events else ("_td.dat", "_bbox.npy")
+        raise FileNotFoundError(f"{folder} has {lone[0]}{present} but no {lone[0]}{missing}")
+    if not events:
+        raise FileNotFoundError(f"{folder} holds no pairs of NAME_td.dat and NAME_bbox.npy")
+    return sorted(events)
+
+
+def _targets(path: Path, sensor_size: tuple[int, int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each labelled time that keeps a box, with its boxes and their classes."""
+    boxes = read_boxes(path)
+    boxes = boxes[np.argsort(boxes["t"], kind="stable")]
+    x, y, w, h = (boxes[name].astype(np.float64) for name in "xywh")
+    corners = np.column_stack([x, y, x + w, y + h])
+    with reading(path):
+        if not np.isfinite(corners).all():
+            raise ValueError("a box has a NaN or infinite corner")
+    corners = corners.clip(0, np.tile(sensor_size, 2)).astype(np.float32)
+    has_area = (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
+    tracks = boxes["track_id"] if "track_id" in (boxes.dtype.names or ()) else np.arange(len(boxes))
+    times, starts, counts = np.unique(boxes["t"], return_index=True, return_counts=True)
+    for time, start, stop in zip(times.tolist(), starts, starts + counts, strict=True):
+        rows = np.sort(stop - 1 - np.unique(tracks[start:stop][::-1], return_index=True)[1])
+        if len(rows := rows[has_area[rows]]):
+            yield time, corners[rows], boxes["class_id"][rows].astype(np.int64)
