@@ -29,6 +29,13 @@ void parallel_for(int64_t count, int threads, Body body) {
   runtime->run(count, threads, [](void* f, int64_t task, int worker) { (*static_cast<Body*>(f))(task, worker); }, &body);
 }
 
+template <class T>
+struct Matrix {
+  T* data;
+  int64_t rows, columns;
+  T* operator[](int64_t row) const { return data + row * columns; }
+};
+
 // Uninitialised memory, aligned to 64 bytes.
 template <class T>
 class Scratch {

@@ -1,8 +1,12 @@
 """Batch normalisation."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+
+from hypervox import kernels
 
 from ._sparse_tensor import SparseTensor
+from ._stock import is_stock
 
 
 class BatchNorm(nn.Module):
@@ -22,8 +26,22 @@ class BatchNorm(nn.Module):
         )
 
     def forward(self, input: SparseTensor) -> SparseTensor:
-        if input.F.shape[1] != self.bn.num_features:
-            raise ValueError(
-                f"the features have {input.F.shape[1]} channels, but the norm takes {self.bn.num_features}"
-            )
-        return input._like(self.bn(input.F))
+        bn, features = self.bn, input.F
+        if features.shape[1] != bn.num_features:
+            raise ValueError(f"the features have {features.shape[1]} channels, but the norm takes {bn.num_features}")
+        if not features.is_floating_point():
+            features = features.to(torch.get_default_dtype() if bn.weight is None else bn.weight.dtype)
+        if not is_stock(bn, nn.BatchNorm1d):
+            return input._like(bn(features))
+        mean, variance = bn.running_mean, bn.running_var
+        momentum: float | Tensor = bn.momentum or 0.0
+        if bn.training and not bn.track_running_stats:
+            mean = variance = None
+        elif bn.training and bn.num_batches_tracked is not None:
+            bn.num_batches_tracked.add_(1)
+            if bn.momentum is None:
+                momentum = 1 / bn.num_batches_tracked.double()
+        own_moments = bn.training or mean is None
+        return input._like(
+            kernels.batch_norm(features, mean, variance, bn.weight, bn.bias, own_moments, momentum, bn.eps)
+        )

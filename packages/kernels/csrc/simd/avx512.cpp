@@ -1,0 +1,38 @@
+#ifdef HYPERVOX_X86
+
+#include <immintrin.h>
+
+#include "tiles.h"
+
+namespace hypervox {
+namespace {
+
+struct Single {
+  using Scalar = float;
+  using Vector = __m512;
+  static constexpr int kLanes = 16, kRegisters = 32;
+  static Vector splat(float x) { return _mm512_set1_ps(x); }
+  static Vector load(const float* from) { return _mm512_loadu_ps(from); }
+  static void store(float* to, Vector x) { _mm512_storeu_ps(to, x); }
+  static Vector add(Vector a, Vector b) { return _mm512_add_ps(a, b); }
+  static Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
+};
+
+struct Double {
+  using Scalar = double;
+  using Vector = __m512d;
+  static constexpr int kLanes = 8, kRegisters = 32;
+  static Vector splat(double x) { return _mm512_set1_pd(x); }
+  static Vector load(const double* from) { return _mm512_loadu_pd(from); }
+  static void store(double* to, Vector x) { _mm512_storeu_pd(to, x); }
+  static Vector add(Vector a, Vector b) { return _mm512_add_pd(a, b); }
+  static Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_pd(a, b, c); }
+};
+
+}  // namespace
+
+const InstructionSet kAvx512{"avx512", tiles_for<Single>(), tiles_for<Double>()};
+
+}  // namespace hypervox
+
+#endif

@@ -1,0 +1,26 @@
+// The choice of instruction set.
+#pragma once
+
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "instruction_set.h"
+
+namespace hypervox {
+
+// Those that this processor runs, fastest first.
+std::vector<std::string> instruction_sets();
+void select_instruction_set(const std::string& name);
+const InstructionSet& instruction_set();
+
+template <class T>
+const Tiles<T>& tiles() {
+  if constexpr (std::is_same_v<T, float>) {
+    return instruction_set().single_precision;
+  } else {
+    return instruction_set().double_precision;
+  }
+}
+
+}  // namespace hypervox

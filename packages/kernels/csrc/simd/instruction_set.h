@@ -1,0 +1,54 @@
+// What each instruction set provides. The files that define one include no library templates, because
+// the linker could hand their wider code to the rest of the program.
+#pragma once
+
+#include <cstdint>
+
+namespace hypervox {
+
+// sums[ranks[p] - first_rank] += features[sources[p]] @ weights, for each pair p.
+template <class T>
+struct Products {
+  const T* features;
+  int64_t channels;
+  const int32_t* sources;
+  const int32_t* ranks;
+  int64_t pairs;
+  int64_t pairs_ahead;  // How many sources can be read, for prefetching. At least `pairs`.
+  int64_t first_rank;
+  const T* weights;  // (panels, channels, panel width), aligned.
+  int64_t panels;
+  T* sums;  // (rows, panels * panel width), aligned.
+};
+
+constexpr int64_t kOuterBatch = 96;
+
+// sums += outer(features[p], gradients[p]), for each pair p.
+template <class T>
+struct OuterProducts {
+  const T* const* features;  // Both lists run on for kOuterBatch valid entries past `pairs`.
+  const T* const* gradients;
+  int64_t pairs, channels, columns, panels;
+  T* packed;  // Room for (kOuterBatch, panel width), aligned.
+  T* sums;    // (channels, panels * panel width).
+};
+
+constexpr int kMaxVectors = 4;
+
+// Entry v - 1 of each list works on panels that are v vectors wide.
+template <class T>
+struct Tiles {
+  int lanes, max_vectors;
+  void (*add_products[kMaxVectors])(const Products<T>&);
+  void (*add_outer_products[kMaxVectors])(const OuterProducts<T>&);
+};
+
+struct InstructionSet {
+  const char* name;
+  Tiles<float> single_precision;
+  Tiles<double> double_precision;
+};
+
+extern const InstructionSet kPortable, kNeon, kAvx2, kAvx512;
+
+}  // namespace hypervox

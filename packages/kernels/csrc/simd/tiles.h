@@ -1,0 +1,175 @@
+// The register tiles, written once over a vector type V. V has Scalar, Vector, kLanes and kRegisters,
+// and the functions splat, load, store, add and multiply_add.
+#pragma once
+
+#include <cstring>
+
+#include "instruction_set.h"
+
+#ifdef __GNUC__
+#define UNROLLED _Pragma("GCC unroll 16")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#else
+#define UNROLLED
+#define NOT_UNROLLED
+#define PREFETCH(address) static_cast<void>(address)
+#endif
+
+namespace hypervox {
+namespace {
+
+inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// Rows x Vectors sums, held in registers.
+template <class V, int Rows, int Vectors>
+struct Tile {
+  using T = typename V::Scalar;
+  typename V::Vector sum[Rows][Vectors];
+
+  Tile() {
+    UNROLLED for (int r = 0; r < Rows; ++r) {
+      UNROLLED for (int v = 0; v < Vectors; ++v) sum[r][v] = V::splat(0);
+    }
+  }
+
+  // Adds factor(r) * line to each row r.
+  template <class Factor>
+  void add(const T* line, Factor factor) {
+    typename V::Vector loaded[Vectors];
+    UNROLLED for (int v = 0; v < Vectors; ++v) loaded[v] = V::load(line + v * V::kLanes);
+    UNROLLED for (int r = 0; r < Rows; ++r) {
+      const auto spread = V::splat(factor(r));
+      UNROLLED for (int v = 0; v < Vectors; ++v) sum[r][v] = V::multiply_add(spread, loaded[v], sum[r][v]);
+    }
+  }
+
+  template <class Destination>
+  void add_to(Destination destination) const {
+    UNROLLED for (int r = 0; r < Rows; ++r) {
+      T* out = destination(r);
+      UNROLLED for (int v = 0; v < Vectors; ++v) {
+        V::store(out + v * V::kLanes, V::add(V::load(out + v * V::kLanes), sum[r][v]));
+      }
+    }
+  }
+};
+
+// As many rows as leave registers for one line and one factor, and at most 8, whose pointers fit registers too.
+template <class V, int Vectors>
+constexpr int kTileRows = (V::kRegisters - Vectors - 1) / Vectors < 8 ? (V::kRegisters - Vectors - 1) / Vectors : 8;
+
+template <class V, int Rows, int Vectors, class T = typename V::Scalar>
+void product_tile(const Products<T>& job, int64_t first) {
+  if constexpr (Rows > 1) {
+    if (job.pairs - first < Rows) return product_tile<V, Rows - 1, Vectors>(job, first);
+  }
+  constexpr int64_t kWidth = Vectors * V::kLanes, kLine = 64 / sizeof(T);
+  constexpr int kAhead = kTileRows<V, Vectors>;
+  const int64_t channels = job.channels, stride = job.panels * kWidth;
+  const T* rows[Rows];
+  const T* volatile next[kAhead];  // Kept in memory: the inner loop needs the registers.
+  UNROLLED for (int r = 0; r < Rows; ++r) rows[r] = job.features + job.sources[first + r] * channels;
+  UNROLLED for (int r = 0; r < kAhead; ++r) {
+    next[r] = job.features + job.sources[least(first + Rows + r, job.pairs_ahead - 1)] * channels;
+  }
+  const T* weights = job.weights;
+  for (int64_t panel = 0; panel < job.panels; ++panel) {
+    Tile<V, Rows, Vectors> tile;
+    for (int64_t c = 0; c < channels;) {
+      if (panel == 0) {
+        UNROLLED for (int r = 0; r < kAhead; ++r) PREFETCH(next[r] + c);
+      }
+      const int64_t end = panel == 0 ? least(c + kLine, channels) : channels;
+      NOT_UNROLLED for (; c < end; ++c, weights += kWidth) tile.add(weights, [&](int r) { return rows[r][c]; });
+    }
+    T* sums = job.sums + panel * kWidth;
+    const int32_t* ranks = job.ranks + first;
+    const int64_t first_rank = job.first_rank;
+    tile.add_to([&](int r) { return sums + (ranks[r] - first_rank) * stride; });
+  }
+}
+
+template <class V, int Vectors, class T = typename V::Scalar>
+void add_products(const Products<T>& job) {
+  constexpr int kRows = kTileRows<V, Vectors>;
+  for (int64_t first = 0; first < job.pairs; first += kRows) product_tile<V, kRows, Vectors>(job, first);
+}
+
+// One batch of pairs, one panel of gradients, and a cache line to fetch from each of the next batch's rows.
+template <class T>
+struct OuterStep {
+  const T* const* features;
+  const T* gradients;
+  int64_t pairs;
+  const T* const* ahead;
+  int64_t ahead_column;
+  T* sums;
+  int64_t stride;
+};
+
+template <class V, int Rows, int Vectors, class T = typename V::Scalar>
+void outer_tile(const OuterStep<T>& step, int64_t channel, int64_t channels) {
+  if constexpr (Rows > 1) {
+    if (channels - channel < Rows) return outer_tile<V, Rows - 1, Vectors>(step, channel, channels);
+  }
+  Tile<V, Rows, Vectors> tile;
+  NOT_UNROLLED for (int64_t p = 0; p < step.pairs; ++p) {
+    PREFETCH(step.ahead[p] + step.ahead_column);
+    const T* row = step.features[p] + channel;
+    tile.add(step.gradients + p * Vectors * V::kLanes, [&](int r) { return row[r]; });
+  }
+  T* sums = step.sums + channel * step.stride;
+  const int64_t stride = step.stride;
+  tile.add_to([&](int r) { return sums + r * stride; });
+}
+
+template <class V, int Vectors, class T = typename V::Scalar>
+void add_outer_products(const OuterProducts<T>& job) {
+  constexpr int64_t kWidth = Vectors * V::kLanes, kLine = 64 / sizeof(T);
+  constexpr int kRows = kTileRows<V, Vectors>;
+  const int64_t gradient_span = (job.columns + kLine - 1) / kLine * kLine;
+  for (int64_t first = 0; first < job.pairs; first += kOuterBatch) {
+    const int64_t pairs = least(kOuterBatch, job.pairs - first);
+    int64_t fetched = 0;
+    for (int64_t panel = 0; panel < job.panels; ++panel) {
+      // Packed rows do not collide in L1 as rows a power of two apart do.
+      const int64_t width = least(kWidth, job.columns - panel * kWidth);
+      if (width < kWidth) std::memset(job.packed, 0, pairs * kWidth * sizeof(T));
+      for (int64_t p = 0; p < pairs; ++p) {
+        const T* from = job.gradients[first + p] + panel * kWidth;
+        T* to = job.packed + p * kWidth;
+        if (width < kWidth) {
+          std::memcpy(to, from, width * sizeof(T));
+        } else {
+          UNROLLED for (int v = 0; v < Vectors; ++v) V::store(to + v * V::kLanes, V::load(from + v * V::kLanes));
+        }
+      }
+      const T* const* features = job.features + first;
+      for (int64_t channel = 0; channel < job.channels; channel += kRows, fetched += kLine) {
+        OuterStep<T> step{features, job.packed, pairs, features, channel, job.sums + panel * kWidth, job.panels * kWidth};
+        if (fetched < gradient_span) {
+          step.ahead = job.gradients + first + pairs, step.ahead_column = fetched;
+        } else if (fetched - gradient_span < job.channels) {
+          step.ahead = features + pairs, step.ahead_column = fetched - gradient_span;
+        }
+        outer_tile<V, kRows, Vectors>(step, channel, job.channels);
+      }
+    }
+  }
+}
+
+template <class V>
+constexpr Tiles<typename V::Scalar> tiles_for() {
+  if constexpr (V::kRegisters >= 32) {
+    return {V::kLanes,
+            4,
+            {add_products<V, 1>, add_products<V, 2>, add_products<V, 3>, add_products<V, 4>},
+            {add_outer_products<V, 1>, add_outer_products<V, 2>, add_outer_products<V, 3>, add_outer_products<V, 4>}};
+  } else {
+    return {V::kLanes, 2, {add_products<V, 1>, add_products<V, 2>}, {add_outer_products<V, 1>, add_outer_products<V, 2>}};
+  }
+}
+
+}  // namespace
+}  // namespace hypervox

@@ -1,0 +1,76 @@
+"""Batch normalisation over rows."""
+
+import torch
+from torch import Tensor
+
+from ._registry import is_eager
+from ._rows import runs_on_pool
+from .cpu.batch_norm import Normalise, moments
+
+
+def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
+    if running is not None:
+        running.add_((value.detach() - running) * momentum)
+
+
+def _traceable(
+    features: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float | Tensor,
+    eps: float,
+) -> Tensor:
+    """The same in elementary operations: torch's own branches on the row count, which a trace does not know."""
+    wide = features.to(torch.promote_types(features.dtype, torch.float32))
+    if training or mean is None or variance is None:
+        rows = wide.new_full((), features.shape[0])
+        own_mean = wide.sum(0) / rows.clamp(min=1)
+        squares = (wide - own_mean).square().sum(0)
+        _track(mean, own_mean, momentum * (rows > 0))
+        _track(variance, squares / (rows - 1).clamp(min=1), momentum * (rows > 0))
+        mean, variance = own_mean, squares / rows.clamp(min=1)
+    scale = (variance + eps).rsqrt()
+    out = (wide - mean) * (scale if weight is None else scale * weight)
+    return (out if bias is None else out + bias).to(features.dtype)
+
+
+def batch_norm(
+    features: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`torch.nn.functional.batch_norm` for `(N, C)` features, where a trace need not know `N`.
+
+    On a CPU, float32 and float64 results do not depend on the number of threads.
+    """
+    state = (running_mean, running_var, weight, bias)
+    if not is_eager(features):
+        return _traceable(features, *state, training, momentum, eps)
+    ordinary = (
+        runs_on_pool(features)
+        and features.shape[0] > 1
+        and all(
+            part is None or (part.is_cpu and part.dtype == features.dtype and part.shape == features.shape[1:])
+            for part in state
+        )
+    )
+    if ordinary and training:
+        mean, variance = moments(features)
+        _track(running_mean, mean, momentum)
+        _track(running_var, variance * (len(features) / (len(features) - 1)), momentum)
+    elif ordinary and running_mean is not None and running_var is not None:
+        mean, variance = running_mean, running_var
+    else:
+        return torch.nn.functional.batch_norm(features, *state, training, float(momentum), eps)
+    weight = torch.ones_like(mean) if weight is None else weight
+    return Normalise.apply(
+        features, weight, torch.zeros_like(mean) if bias is None else bias, mean, variance, eps, training
+    )

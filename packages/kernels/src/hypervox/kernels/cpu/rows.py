@@ -1,0 +1,50 @@
+"""torch's own kernels, writing their results and gradients into pooled memory."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .buffers import empty
+
+
+class Add(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, first: Tensor, second: Tensor) -> Tensor:
+        return torch.add(first, second, out=empty(first.shape, first.dtype))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, gradient
+
+
+class Concatenate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *parts: Tensor) -> Tensor:
+        ctx.widths = [part.shape[1] for part in parts]
+        return torch.cat(parts, 1, out=empty((len(parts[0]), sum(ctx.widths)), parts[0].dtype))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        slices = gradient.split(ctx.widths, 1)
+        if torch.is_grad_enabled():
+            return slices
+        # A skip connection's slice would otherwise keep the whole gradient alive until the encoder's turn.
+        return tuple(empty(part.shape, part.dtype).copy_(part) for part in slices)
+
+
+class Relu(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, inplace: bool) -> Tensor:
+        if inplace:
+            ctx.mark_dirty(features)
+        out = features.relu_() if inplace else torch.clamp_min(features, 0, out=empty(features.shape, features.dtype))
+        ctx.save_for_backward(out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (out,) = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return torch.ops.aten.threshold_backward(gradient, out, 0), None
+        return torch.ops.aten.threshold_backward(gradient, out, 0, grad_input=empty(out.shape, out.dtype)), None
