@@ -1,0 +1,51 @@
+"""`hypervox demo`."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from hypervox import io
+
+from . import _predict, _train
+from ._options import whole
+from ._scene import BUILDING, GROUND, VEGETATION, synthetic_scene
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "demo",
+        help="train and predict on a synthetic scene",
+        description="Train on one synthetic airborne scan, label another, and draw the truth beside the prediction.",
+    )
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("--out", type=Path, default=Path("hypervox-demo"), metavar="FOLDER", help="(default: %(default)s)")
+    add("--steps", type=whole(1), default=100, metavar="N", help="optimiser steps (default: %(default)s)")
+    add("--seed", type=whole(0), default=0, help="decides the scenes and the training (default: %(default)s)")
+    add("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
+    add("--quiet", action="store_true", help="show no progress bars")
+
+
+def run(options: argparse.Namespace) -> None:
+    options.out.mkdir(parents=True, exist_ok=True)
+    names = ("synthetic-train.laz", "synthetic-test.laz", "model.pt", "labelled.laz")
+    known, unseen, model, labelled = (str(options.out / name) for name in names)
+    io.write_points(known, synthetic_scene(2 * options.seed, side=96))
+    io.write_points(unseen, synthetic_scene(2 * options.seed + 1))
+    print(f"generated two synthetic scenes of houses and trees in {options.out}")
+
+    parser = argparse.ArgumentParser(prog="hypervox")
+    subparsers = parser.add_subparsers()
+    _train.add_parser(subparsers)
+    _predict.add_parser(subparsers)
+    classes = [f"--class=ground={GROUND}", f"--class=vegetation={VEGETATION}", f"--class=building={BUILDING}"]
+    schedule = [f"--steps={options.steps}", "--crop-voxels=4000", f"--seed={options.seed}"]
+    for command in (
+        ["train", known, "--voxel-size=0.5", *classes, *schedule, f"--val={unseen}", f"--out={model}"],
+        ["predict", model, unseen, f"--out={labelled}", "--plot"],
+    ):
+        command += [f"--device={options.device}"] * bool(options.device) + ["--quiet"] * options.quiet
+        print(f"\n$ hypervox {shlex.join(command)}", flush=True)
+        parsed = parser.parse_args(command)
+        parsed.run(parsed)

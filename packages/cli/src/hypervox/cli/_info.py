@@ -1,0 +1,138 @@
+"""`hypervox info`."""
+
+import argparse
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hypervox import io, quantize
+
+from ._console import printable, table
+from ._scans import HDF5_SUFFIXES, LABEL_FIELDS, chunks_of
+
+_MAX_CODES = 256
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "info",
+        help="describe point files, event recordings, hierarchies and checkpoints",
+        description="Read each file through, and describe what it holds.",
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument("--json", action="store_true", help="print one line of JSON for each file")
+
+
+def run(options: argparse.Namespace) -> None:
+    for number, path in enumerate(options.files):
+        facts = {"file": str(path), **_describe(path)}
+        print(json.dumps(facts) if options.json else "\n" * (number > 0) + _as_text(facts))
+
+
+def _describe(path: Path) -> dict[str, Any]:
+    suffix = path.suffix.lower()
+    if suffix in (".pt", ".pth"):
+        from ._checkpoint import Checkpoint
+
+        checkpoint = Checkpoint.load(path)
+        parameters = sum(parameter.numel() for parameter in checkpoint.model.network.parameters())
+        progress = {"step": checkpoint.step, **checkpoint.settings}
+        return {"kind": "checkpoint", **checkpoint.model.description(), "parameters": parameters, **progress}
+    if suffix in (".dat", ".raw", ".aedat4"):
+        return _describe_item(io.read_events(path))
+    if suffix in HDF5_SUFFIXES:
+        try:
+            return _describe_item(io.load(path))
+        except io.FileFormatError as error:
+            try:
+                return _describe_item(io.read_nag(path))
+            except io.FileFormatError:
+                raise error from None
+    return _describe_points(chunks_of(path))
+
+
+def _describe_item(item: Any) -> dict[str, Any]:
+    if isinstance(item, io.PointCloud):
+        return _describe_points([item])
+    if isinstance(item, io.Events):
+        fields = {name: _widened(None, getattr(item, name)) for name in "txyp"}
+        return {"kind": "events", "events": len(item), "sensor_size": item.sensor_size, "fields": fields}
+    if isinstance(item, io.Hierarchy):
+        levels = {
+            f"level_{number}": {
+                "nodes": len(level),
+                "edges": 0 if level.edges is None else level.edges.shape[1],
+                "attributes": list(level.attributes),
+            }
+            for number, level in enumerate(item.levels, item.first_level)
+        }
+        return {"kind": "hierarchy", **levels}
+    arrays = {name: getattr(item, name, None) for name in ("coordinates", "features", "labels")}
+    fields = {name: _widened(None, values) for name, values in arrays.items() if values is not None}
+    kind = "voxels" if isinstance(item, quantize.Voxels) else "event voxels"
+    return {"kind": kind, "voxels": len(item.coordinates), "fields": fields}
+
+
+def _describe_points(chunks: Iterable[io.PointCloud]) -> dict[str, Any]:
+    count, unplaced = 0, 0
+    fields: dict[str, Any] = {}
+    codes: dict[str, Counter[float]] = {}
+    for cloud in chunks:
+        placed = np.isfinite(cloud.xyz).all(axis=1)
+        count, unplaced = count + len(cloud), unplaced + int((~placed).sum())
+        for name, values in (*zip("xyz", cloud.xyz[placed].T, strict=True), *cloud.fields.items()):
+            fields[name] = _widened(fields.get(name), values)
+            if name in LABEL_FIELDS and values.dtype.kind in "iuf":
+                found, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+                codes.setdefault(name, Counter()).update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+    facts = {"kind": "points", "points": count, "nan_points": unplaced, "grid": cloud.grid, "crs": cloud.crs}
+    for name, tally in codes.items():
+        if len(tally) <= _MAX_CODES:
+            facts[f"points_by_{name}"] = {f"{code:.12g}": tally[code] for code in sorted(tally)}
+    return {**facts, "fields": fields}
+
+
+def _widened(known: dict[str, Any] | None, values: np.ndarray) -> dict[str, Any]:
+    """A field's type and finite range, taking in more of its values."""
+    kind, width = values.dtype.kind, math.prod(values.shape[1:])
+    name = "text" if kind in "SUO" else values.dtype.name
+    ends = [] if known is None or known["min"] is None else [known["min"], known["max"]]
+    if kind in "biuf" and (finite := values[np.isfinite(values)]).size:
+        # Through its shortest text, so that a float32 0.1 does not show as 0.10000000149.
+        ends += [float(str(end)) if kind == "f" else int(end) for end in (finite.min(), finite.max())]
+    return {
+        "type": name if values.ndim == 1 else f"{name}[{width}]",
+        "min": min(ends, default=None),
+        "max": max(ends, default=None),
+    }
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    facts = {name: value for name, value in facts.items() if value is not None and (value or name != "nan_points")}
+    path, fields = facts.pop("file"), facts.pop("fields", None)
+    if title := re.match(r'\w+\["([^"]+)"', facts.get("crs", "")):  # the whole WKT would fill the screen
+        facts["crs"] = title[1]
+    parts = [printable(path), table([(name.replace("_", " "), _shown(value)) for name, value in facts.items()], "<<")]
+    if fields:
+        rows = [(name, field["type"], _end(field["min"]), _end(field["max"])) for name, field in fields.items()]
+        parts += ["", table([("field", "type", "min", "max"), *rows], "<<>>")]
+    return "\n".join(parts)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_shown(part)}" for key, part in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def _end(value: float | None) -> str:
+    return "" if value is None else f"{value:.13g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,68 @@
+"""The command line, and how failures are reported."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from . import _convert, _demo, _evaluate, _info, _predict, _train, _voxelize
+
+# Each imports torch only when it runs, so that help and the file commands start at once.
+_COMMANDS = (_demo, _train, _predict, _evaluate, _info, _convert, _voxelize)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the `hypervox` command, and return its exit status: 0, or 1 after an error that it has printed.
+
+    Args:
+        arguments: What follows `hypervox` on the command line. By default, those of this process.
+
+    Raises:
+        SystemExit: The arguments are malformed (status 2), or ask for help.
+
+    Example:
+        >>> main(["convert", "tile.laz", "tile.ply"])  # doctest: +SKIP
+        0
+    """
+    parser = argparse.ArgumentParser(prog="hypervox", description="Label point clouds with sparse neural networks.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(subparsers)
+    options = parser.parse_args(arguments)
+    try:
+        status = options.run(options) or 0
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("hypervox: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as under `| head`; Python would fail again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        message = _explain(error)
+        if message is None:
+            raise
+        print(f"hypervox: error: {message}", file=sys.stderr)
+        return 1
+    return status
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("hypervox", version("hypervox-cli"))
+        parser.exit()
+
+
+def _explain(error: Exception) -> str | None:
+    """The message for a failure that the user can put right. Anything else is a bug, and keeps its traceback."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError | ValueError | ImportError):
+        return str(error)
+    # torch reports exhausted memory as a RuntimeError.
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory")):
+        return "out of memory; lower --batch-size or --crop-voxels to train, or --block-size to predict"
+    return None
