@@ -7,14 +7,16 @@ program, and a backward pass on another thread, use the one that built their map
 import contextlib
 import functools
 import importlib
+import importlib.util
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
 
 import torch
 
-_PACKAGES = {"cpp": "cpu", "reference": "reference"}
+_PACKAGES = {"cpp": "cpu", "reference": "reference", "triton": "cuda"}
 _forced: str | None = None
+_chosen: dict[torch.device, str] = {}
 
 
 @functools.cache
@@ -24,10 +26,28 @@ def load_backend(name: str) -> ModuleType:
     return importlib.import_module(f"{__package__}.{_PACKAGES[name]}")
 
 
-@functools.cache
+def _triton_obstacle(device: torch.device) -> str | None:
+    if device.type != "cuda" or torch.version.hip:
+        return "they need an NVIDIA GPU"
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        return "they need compute capability 8.0"
+    if importlib.util.find_spec("triton") is None:
+        return "Triton is not installed"
+    return None
+
+
 def _accelerator_backend(device: torch.device) -> str:
-    warnings.warn(f"hypervox has no fast kernels for {device}; the slower reference runs instead", stacklevel=2)
-    return "reference"
+    if device not in _chosen:
+        obstacle = _triton_obstacle(device)
+        _chosen[device] = "reference" if obstacle else "triton"
+        if obstacle:
+            message = f"hypervox has no fast kernels for {device} ({obstacle}); the slower reference runs instead"
+            warnings.warn(message, stacklevel=3)
+    return _chosen[device]
+
+
+# What `torch.compiler.assume_constant_result` does, without its import of the compiler and of Triton.
+_accelerator_backend._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def backend_for(device: torch.device) -> str:

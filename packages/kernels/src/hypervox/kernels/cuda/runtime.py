@@ -1,0 +1,70 @@
+"""Defining and launching kernels, and preparing their arguments, all without waiting for the device."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from numpy.typing import NDArray
+from torch import Tensor
+
+INTERPRETED = not isinstance(tl.zeros, triton.JITFunction)
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """`triton.jit`, with no variants for integers that happen to be 1 or multiples of 16."""
+    names = inspect.signature(function).parameters
+    integers = [name for name in names if not name.endswith("_ptr") and not name.isupper()]
+    return triton.jit(function, do_not_specialize=integers)
+
+
+def launch(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+    """Run a kernel on the current stream of its first argument's device. An empty grid only compiles it."""
+    with torch.cuda.device(arguments[0].get_device()):
+        function[grid](*arguments, **options)
+
+
+def blocks(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def packed(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy, in C order from a 16-byte boundary. Any other address would compile a slower variant."""
+    if tensor.is_contiguous() and not tensor.data_ptr() % 16 and not tensor.is_neg():
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def constants(device: torch.device, build: Callable[..., NDArray[np.int64]], *arguments: Any) -> Tensor:
+    """The small table `build(*arguments)`, uploaded once per stream so that no stream reads ahead of the copy."""
+    stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
+    return _upload(device, stream, build, arguments)
+
+
+@functools.lru_cache(maxsize=1024)
+def _upload(
+    device: torch.device, stream: int, build: Callable[..., NDArray[np.int64]], arguments: tuple[Any, ...]
+) -> Tensor:
+    # CUDA stages pageable memory before it returns, so the array may be freed at once.
+    return packed(torch.from_numpy(build(*arguments)).to(device, non_blocking=True))
+
+
+class Card(NamedTuple):
+    multiprocessors: int
+    generation: int  # The major part of the compute capability.
+
+
+@functools.cache
+def card_of(device: torch.device) -> Card:
+    if device.type != "cuda":  # The interpreter gets a small card, so that small inputs are both split and not.
+        return Card(4, 8)
+    properties = torch.cuda.get_device_properties(device)
+    return Card(properties.multi_processor_count, properties.major)

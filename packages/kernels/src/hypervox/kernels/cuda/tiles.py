@@ -1,0 +1,73 @@
+"""How the products are cut up. Nothing here is timed at run time.
+
+A tile depends on the card, the precision and the channels alone, so a change in the number of points compiles nothing. Only the
+grid, which costs nothing to change, follows the points.
+"""
+
+from typing import NamedTuple
+
+from .runtime import blocks
+
+TILE_ROWS = 128
+"""The output rows of a convolution's tile, which share one list of live offsets."""
+
+
+class Tile(NamedTuple):
+    inputs: int  # Channels.
+    outputs: int
+    warps: int
+    ahead: int  # How many steps the loads run ahead of the product.
+    registers: int | None = None  # A cap per thread.
+
+
+class GradientTile(NamedTuple):
+    inputs: int
+    outputs: int
+    pairs: int
+    warps: int
+    ahead: int
+
+
+# Per precision: the widths on offer for the input and the output channels.
+_WIDTHS = {"half": ((16, 32, 64), (32, 64, 128)), "tf32": ((16, 32), (32, 64)), "ieee": ((16,), (32, 64))}
+_GRADIENT_WIDTHS = {"half": ((32, 64, 128), (32, 64, 128)), "tf32": ((32, 64), (32, 64)), "ieee": ((32, 64), (32, 64))}
+_GRADIENT_PAIRS = {"half": 64, "tf32": 32, "ieee": 16}
+
+_LEAST_STEPS_PER_SPLIT = 8
+_MOST_SPLITS = 8
+_LEAST_PAIRS_PER_CHUNK = 256
+_PROGRAMS_PER_MULTIPROCESSOR = 4
+
+
+def _width(channels: int, widths: tuple[int, ...]) -> int:
+    """The widest tile that pads the channels by at most a third."""
+    fitting = [width for width in widths if 3 * blocks(channels, width) * width <= 4 * channels]
+    return max(fitting, default=widths[0])
+
+
+def convolution_tile(precision: str, in_channels: int, out_channels: int, generation: int) -> Tile:
+    in_widths, out_widths = _WIDTHS[precision]
+    inputs = max((width for width in in_widths if in_channels % width == 0), default=_width(in_channels, in_widths))
+    outputs = _width(out_channels, out_widths)
+    if outputs < out_widths[-1]:
+        return Tile(inputs, outputs, 4, 2)
+    # The cap lets two such tiles share a multiprocessor. Only Hopper reads both operands from shared memory, and so
+    # stays within it without spilling.
+    return Tile(inputs, outputs, 8, 2, 128 if generation == 9 and precision == "half" else None)
+
+
+def convolution_splits(programs: int, most_steps: int, multiprocessors: int) -> int:
+    """Into how many pieces each tile's loop is cut, to occupy a card that has more multiprocessors than tiles."""
+    return max(min(multiprocessors // max(programs, 1), most_steps // _LEAST_STEPS_PER_SPLIT, _MOST_SPLITS), 1)
+
+
+def gradient_tile(precision: str, in_channels: int, out_channels: int) -> GradientTile:
+    in_widths, out_widths = _GRADIENT_WIDTHS[precision]
+    inputs, outputs = _width(in_channels, in_widths), _width(out_channels, out_widths)
+    return GradientTile(inputs, outputs, _GRADIENT_PAIRS[precision], 8 if inputs * outputs > 64 * 128 else 4, 2)
+
+
+def gradient_chunk(pairs: int, programs_per_chunk: int, multiprocessors: int) -> int:
+    """How many pairs one program sums: enough chunks to fill the card, and no more, since each leaves a partial."""
+    chunks = blocks(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors, max(programs_per_chunk, 1))
+    return max(blocks(pairs, chunks * _LEAST_PAIRS_PER_CHUNK), 1) * _LEAST_PAIRS_PER_CHUNK

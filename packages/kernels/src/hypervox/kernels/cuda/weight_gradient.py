@@ -1,0 +1,164 @@
+"""The weight gradient: a float32 partial per chunk of pairs, then their sum in a fixed order.
+
+Offset `k` has the slots from ``starts[k] // chunk + k`` on. That leaves room for all of its chunks, and a program
+finds its pairs from `starts` alone, which the host never reads.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from .. import reference
+from . import tiles
+from .maps import pairs_of, tiles_of
+from .products import GROUP, TYPES, WIDEN_OPERANDS, groups, padded, precision_of
+from .runtime import blocks, card_of, kernel, launch
+
+_SUM_BLOCK = 256
+
+
+@triton.jit
+def _pairs_and_first_slot(
+    starts_ptr: tl.tensor, offset: tl.tensor, pairs: tl.tensor, chunk: tl.tensor, mapped: tl.tensor
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    start = tl.load(starts_ptr + offset, mapped != 0, 0)
+    end = tl.where(mapped != 0, tl.load(starts_ptr + offset + 1, mapped != 0, 0), pairs)
+    return start, end, start // chunk + offset
+
+
+@kernel
+def _partial_kernel(
+    features_ptr: tl.tensor,
+    gradient_ptr: tl.tensor,
+    sources_ptr: tl.tensor,
+    targets_ptr: tl.tensor,
+    starts_ptr: tl.tensor,
+    partials_ptr: tl.tensor,
+    rows: tl.tensor,
+    chunk: tl.tensor,
+    mapped: tl.tensor,
+    volume: tl.tensor,
+    in_groups: tl.tensor,
+    out_groups: tl.tensor,
+    BLOCK_IN: tl.constexpr,
+    BLOCK_OUT: tl.constexpr,
+    BLOCK_PAIRS: tl.constexpr,
+    TF32: tl.constexpr,
+) -> None:
+    in_channels, out_channels = in_groups * GROUP, out_groups * GROUP
+    in_blocks, out_blocks = (in_channels + BLOCK_IN - 1) // BLOCK_IN, (out_channels + BLOCK_OUT - 1) // BLOCK_OUT
+    out_channel = tl.program_id(0) % out_blocks * BLOCK_OUT + tl.arange(0, BLOCK_OUT)[None, :]
+    in_channel = tl.program_id(0) // out_blocks % in_blocks * BLOCK_IN + tl.arange(0, BLOCK_IN)[:, None]
+    slot = (tl.program_id(0) // (out_blocks * in_blocks)).to(tl.int64)
+
+    offset = 0
+    for first in range(1, volume, 128):
+        later = first + tl.arange(0, 128)
+        begun = tl.load(starts_ptr + later, later < volume, 0) // chunk + later <= slot
+        offset += tl.sum((begun & (later < volume)).to(tl.int32), 0)
+    start, end, first_slot = _pairs_and_first_slot(starts_ptr, offset, rows, chunk, mapped)
+    start += (slot - first_slot) * chunk
+    count = tl.minimum(end - start, chunk).to(tl.int32)
+    sources_ptr += start
+    targets_ptr += start
+
+    total = tl.full((BLOCK_IN, BLOCK_OUT), 0.0, tl.float32)
+    for done in range(0, count, BLOCK_PAIRS):
+        pair = done + tl.arange(0, BLOCK_PAIRS)
+        listed, itself = (pair < count) & (mapped != 0), start.to(tl.int32) + pair
+        source = tl.where(mapped != 0, tl.load(sources_ptr + pair, listed, 0), itself).to(tl.int64)
+        target = tl.where(mapped != 0, tl.load(targets_ptr + pair, listed, 0), itself).to(tl.int64)
+        inputs_ptr = features_ptr + source[None, :] * in_channels + in_channel
+        inputs = tl.load(inputs_ptr, (pair < count)[None, :] & (in_channel < in_channels), 0.0)
+        outputs_ptr = gradient_ptr + target[:, None] * out_channels + out_channel
+        outputs = tl.load(outputs_ptr, (pair < count)[:, None] & (out_channel < out_channels), 0.0)
+        if WIDEN_OPERANDS:
+            inputs, outputs = inputs.to(tl.float32), outputs.to(tl.float32)
+        total = tl.dot(inputs, outputs, total, input_precision="tf32" if TF32 else "ieee")
+
+    place = (slot * in_channels + in_channel) * out_channels + out_channel
+    tl.store(partials_ptr + place, total, (in_channel < in_channels) & (out_channel < out_channels) & (count > 0))
+
+
+@kernel
+def _sum_kernel(
+    out_ptr: tl.tensor,
+    starts_ptr: tl.tensor,
+    partials_ptr: tl.tensor,
+    rows: tl.tensor,
+    chunk: tl.tensor,
+    mapped: tl.tensor,
+    volume: tl.tensor,
+    in_groups: tl.tensor,
+    out_groups: tl.tensor,
+    in_channels: tl.tensor,
+    out_channels: tl.tensor,
+    mirrored: tl.tensor,
+    BLOCK: tl.constexpr,
+    BLOCK_SLOTS: tl.constexpr,
+) -> None:
+    size = in_groups * out_groups * (GROUP * GROUP)
+    offset = tl.program_id(0) % volume
+    element = tl.program_id(0) // volume * BLOCK + tl.arange(0, BLOCK)
+    start, end, first_slot = _pairs_and_first_slot(starts_ptr, offset, rows, chunk, mapped)
+    slots = ((end - start + chunk - 1) // chunk).to(tl.int32)
+    totals = tl.full((BLOCK_SLOTS, BLOCK), 0.0, tl.float32)
+    for done in range(0, slots, BLOCK_SLOTS):
+        slot = done + tl.arange(0, BLOCK_SLOTS)[:, None]
+        inside = (slot < slots) & (element < size)[None, :]
+        totals += tl.load(partials_ptr + (first_slot + slot) * size + element[None, :], inside, 0.0)
+    in_channel, out_channel = element // (out_groups * GROUP), element % (out_groups * GROUP)
+    matrix = tl.where(mirrored != 0, volume - 1 - offset, offset).to(tl.int64)
+    place = (matrix * in_channels + in_channel) * out_channels + out_channel
+    total = tl.sum(totals, 0).to(out_ptr.dtype.element_ty)
+    tl.store(out_ptr + place, total, (in_channel < in_channels) & (out_channel < out_channels))
+
+
+def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequence[Tensor], mirrored: bool) -> Tensor:
+    rows = (parts[0] if parts else features).shape[0]
+    if parts:
+        tiles_of(parts).check(features, volume)
+    elif volume != 1:
+        raise ValueError(f"a kernel of {volume} offsets needs a map")
+    if gradient.shape[0] != rows:
+        raise ValueError(f"the output has {rows} rows, but its gradient has {gradient.shape[0]}")
+    if features.dtype not in TYPES:
+        return reference.weight_gradient(features, gradient, volume, parts, mirrored)
+    if parts:
+        starts, sources, targets = pairs_of(parts)
+    else:
+        starts = features.new_empty(0, dtype=torch.int64)
+        sources = targets = features.new_empty(0, dtype=torch.int32)
+    in_channels, out_channels = features.shape[1], gradient.shape[1]
+    in_groups, out_groups = groups(in_channels), groups(out_channels)
+    precision = precision_of(features.dtype)
+    tile = tiles.gradient_tile(precision, in_channels, out_channels)
+    programs_per_slot = blocks(in_channels, tile.inputs) * blocks(out_channels, tile.outputs)
+    pairs = sources.shape[0] if parts else rows
+    chunk = tiles.gradient_chunk(pairs, programs_per_slot, card_of(features.device).multiprocessors)
+    slots, size = pairs // chunk + volume, in_groups * out_groups * GROUP.value**2
+
+    partials = features.new_empty((slots, size), dtype=torch.float32)
+    out = features.new_empty((volume, in_channels, out_channels))
+    layout = (starts, partials, rows, chunk, int(bool(parts)), volume, in_groups, out_groups)
+    launch(
+        _partial_kernel,
+        (slots * programs_per_slot,),
+        padded(features),
+        padded(gradient),
+        sources,
+        targets,
+        *layout,
+        BLOCK_IN=tile.inputs,
+        BLOCK_OUT=tile.outputs,
+        BLOCK_PAIRS=tile.pairs,
+        TF32=precision == "tf32",
+        num_warps=tile.warps,
+        num_stages=2 * tile.ahead + 1,  # Triton shares the stages between the pairs and the rows that they name.
+    )
+    grid = (volume * blocks(size, _SUM_BLOCK),)
+    launch(_sum_kernel, grid, out, *layout, in_channels, out_channels, int(mirrored), BLOCK=_SUM_BLOCK, BLOCK_SLOTS=8)
+    return out
