@@ -1,6 +1,8 @@
 // The passes of batch normalisation. They are bound by memory, so the baseline instruction set serves.
 // Sums are taken over fixed chunks of rows and joined in order, whatever the number of threads.
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 
 #include "arrays.h"
 
@@ -96,26 +98,90 @@ Array<T> gradient_sums(Array<T> array, Array<T> gradient, Array<T> mean, int thr
   return result;
 }
 
-// out = (x - mean) * scale + shift, plus gradient * gain where those are given.
 template <class T>
-void rescale(Array<T> array, Array<T> mean_array, Array<T> scale_array, Array<T> shift_array,
-             std::optional<Array<T>> gradient, std::optional<Array<T>> gain_array, Array<T> out_array, int threads) {
+T rectified(T value) {
+  return value < 0 ? T(0) : value;
+}
+
+// A row's share of a matrix's checksum. Shares add modulo 2**64, so their order is free.
+template <bool Rectify, class T>
+uint64_t row_checksum(const T* values, int64_t row, int64_t columns) {
+  std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> sum = 0, bits;
+  for (int64_t c = 0; c < columns; ++c) {
+    const T value = Rectify ? rectified(values[c]) : values[c];
+    std::memcpy(&bits, &value, sizeof bits);
+    sum += bits ^ bits >> 15;
+  }
+  return sum * (2 * static_cast<uint64_t>(row) + 1);
+}
+
+template <class T>
+uint64_t checksum(Array<T> array, int threads) {
   const auto x = input_matrix(array);
-  const int64_t columns = x.columns;
-  const T *mean = sized(mean_array, columns), *scale = sized(scale_array, columns), *shift = sized(shift_array, columns);
-  const T *g = sized(gradient, array.size()), *gain = sized(gain_array, columns);
-  require(!g == !gain && out_array.size() == array.size(), "the arrays' shapes do not match");
-  T* result = out_array.mutable_data();
-  for_chunks(x.rows, columns, threads, [=](int64_t, int64_t first, int64_t last) {
+  std::atomic<uint64_t> total{0};
+  for_chunks(x.rows, x.columns, threads, [&](int64_t, int64_t first, int64_t last) {
+    uint64_t sum = 0;
+    for (int64_t row = first; row < last; ++row) sum += row_checksum<false>(x[row], row, x.columns);
+    total += sum;
+  });
+  return total;
+}
+
+// (x - mean) * scale + shift, with one of each per channel.
+template <class T>
+struct Affine {
+  Matrix<const T> x;
+  const T *mean, *scale, *shift;
+  Matrix<T> out;
+
+  Affine(const Array<T>& input, const Array<T>& means, const Array<T>& scales, const Array<T>& shifts, Array<T>& output)
+      : x(input_matrix(input)),
+        mean(sized(means, x.columns)),
+        scale(sized(scales, x.columns)),
+        shift(sized(shifts, x.columns)),
+        out(output_matrix(output)) {
+    require(out.rows == x.rows && out.columns == x.columns, "the arrays' shapes do not match");
+  }
+
+  template <class Finish>
+  void write_row(int64_t row, Finish finish) const {
+    const T* from = x[row];
+    T* __restrict to = out[row];
+    for (int64_t c = 0; c < x.columns; ++c) to[c] = finish((from[c] - mean[c]) * scale[c] + shift[c], c);
+  }
+};
+
+// Writes the affine map or its ReLU. If `summed`, returns the checksum of its ReLU.
+template <class T>
+uint64_t rescale(Array<T> x, Array<T> mean, Array<T> scale, Array<T> shift, bool relu, bool summed, Array<T> out,
+                 int threads) {
+  const Affine<T> affine(x, mean, scale, shift, out);
+  std::atomic<uint64_t> total{0};
+  for_chunks(affine.x.rows, affine.x.columns, threads, [&](int64_t, int64_t first, int64_t last) {
+    uint64_t sum = 0;
     for (int64_t row = first; row < last; ++row) {
-      const T* in = x[row];
-      T* __restrict out = result + row * columns;
-      if (g) {
-        const T* from = g + row * columns;
-        for (int64_t c = 0; c < columns; ++c) out[c] = (in[c] - mean[c]) * scale[c] + shift[c] + from[c] * gain[c];
+      if (relu) {
+        affine.write_row(row, [](T value, int64_t) { return rectified(value); });
       } else {
-        for (int64_t c = 0; c < columns; ++c) out[c] = (in[c] - mean[c]) * scale[c] + shift[c];
+        affine.write_row(row, [](T value, int64_t) { return value; });
       }
+      if (summed) sum += row_checksum<true>(affine.out[row], row, affine.x.columns);
+    }
+    total += sum;
+  });
+  return total;
+}
+
+// Writes the affine map plus gradient * gain.
+template <class T>
+void input_gradient(Array<T> x, Array<T> mean, Array<T> scale, Array<T> shift, Array<T> gradient_array,
+                    Array<T> gain_array, Array<T> out, int threads) {
+  const Affine<T> affine(x, mean, scale, shift, out);
+  const int64_t columns = affine.x.columns;
+  const T *gradient = sized(gradient_array, x.size()), *gain = sized(gain_array, columns);
+  for_chunks(affine.x.rows, columns, threads, [&](int64_t, int64_t first, int64_t last) {
+    for (int64_t row = first; row < last; ++row) {
+      affine.write_row(row, [from = gradient + row * columns, gain](T value, int64_t c) { return value + from[c] * gain[c]; });
     }
   });
 }
@@ -124,7 +190,9 @@ template <class T>
 void bind(py::module_& module) {
   module.def("moments", moments<T>);
   module.def("gradient_sums", gradient_sums<T>);
+  module.def("checksum", checksum<T>);
   module.def("rescale", rescale<T>);
+  module.def("input_gradient", input_gradient<T>);
 }
 
 }  // namespace

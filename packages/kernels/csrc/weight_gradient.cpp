@@ -52,7 +52,7 @@ void weight_gradient(Matrix<const T> features, Matrix<const T> gradient, const P
   std::stable_sort(chunks.begin(), chunks.end(), [](const Chunk& a, const Chunk& b) { return a.first_block < b.first_block; });
 
   const int64_t list_size = longest + kOuterBatch;
-  Scratch<T> partials(slots * size), packed(threads * kOuterBatch * panels.width);
+  Scratch<T> partials(slots * size), packed(threads * kOuterPanelRows * stride);
   Scratch<const T*> lists(threads * 2 * list_size);
   parallel_for(chunks.size(), threads, [&](int64_t task, int worker) {
     const Chunk& chunk = chunks[task];
@@ -70,7 +70,7 @@ void weight_gradient(Matrix<const T> features, Matrix<const T> gradient, const P
     T* sums = chunk.slot < 0 ? result(chunk.offset) : partials.data() + chunk.slot * size;
     std::fill_n(sums, size, T(0));
     isa.add_outer_products[panels.vectors - 1]({feature_rows, gradient_rows, count, channels, columns, panels.count,
-                                                packed.data() + worker * kOuterBatch * panels.width, sums});
+                                                packed.data() + worker * kOuterPanelRows * stride, sums});
   });
 
   constexpr int64_t kChannelsPerTask = 32;

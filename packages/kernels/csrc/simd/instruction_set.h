@@ -21,7 +21,8 @@ struct Products {
   T* sums;  // (rows, panels * panel width), aligned.
 };
 
-constexpr int64_t kOuterBatch = 96;
+constexpr int64_t kOuterBatch = 128;
+constexpr int64_t kOuterPanelRows = kOuterBatch + 1;  // So that packed panels start in different cache sets.
 
 // sums += outer(features[p], gradients[p]), for each pair p.
 template <class T>
@@ -29,7 +30,7 @@ struct OuterProducts {
   const T* const* features;  // Both lists run on for kOuterBatch valid entries past `pairs`.
   const T* const* gradients;
   int64_t pairs, channels, columns, panels;
-  T* packed;  // Room for (kOuterBatch, panel width), aligned.
+  T* packed;  // Room for (panels, kOuterPanelRows, panel width), aligned.
   T* sums;    // (channels, panels * panel width).
 };
 

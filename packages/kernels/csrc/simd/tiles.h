@@ -96,65 +96,69 @@ void add_products(const Products<T>& job) {
   for (int64_t first = 0; first < job.pairs; first += kRows) product_tile<V, kRows, Vectors>(job, first);
 }
 
-// One batch of pairs, one panel of gradients, and a cache line to fetch from each of the next batch's rows.
+// Walks the cache lines of the next batch's rows, one column of lines per tile.
 template <class T>
-struct OuterStep {
-  const T* const* features;
-  const T* gradients;
-  int64_t pairs;
-  const T* const* ahead;
-  int64_t ahead_column;
-  T* sums;
-  int64_t stride;
+struct Lookahead {
+  const T* const* rows;
+  int64_t column, width;
+  const T* const* later_rows;
+  int64_t later_width;
+
+  void advance() {
+    column += 64 / sizeof(T);
+    if (column >= width) *this = {later_rows, 0, later_width, nullptr, 0};
+  }
 };
 
+// Rows channels of one batch of pairs, against each panel of its packed gradients.
 template <class V, int Rows, int Vectors, class T = typename V::Scalar>
-void outer_tile(const OuterStep<T>& step, int64_t channel, int64_t channels) {
+void outer_tiles(const OuterProducts<T>& job, int64_t first, int64_t pairs, int64_t channel, Lookahead<T>& ahead) {
   if constexpr (Rows > 1) {
-    if (channels - channel < Rows) return outer_tile<V, Rows - 1, Vectors>(step, channel, channels);
+    if (job.channels - channel < Rows) return outer_tiles<V, Rows - 1, Vectors>(job, first, pairs, channel, ahead);
   }
-  Tile<V, Rows, Vectors> tile;
-  NOT_UNROLLED for (int64_t p = 0; p < step.pairs; ++p) {
-    PREFETCH(step.ahead[p] + step.ahead_column);
-    const T* row = step.features[p] + channel;
-    tile.add(step.gradients + p * Vectors * V::kLanes, [&](int r) { return row[r]; });
+  constexpr int64_t kWidth = Vectors * V::kLanes;
+  // Copied side by side, because rows a power of two apart evict each other from L1.
+  T strip[kOuterBatch][Rows];
+  const T* const* features = job.features + first;
+  for (int64_t p = 0; p < pairs; ++p) std::memcpy(strip[p], features[p] + channel, sizeof strip[p]);
+  const int64_t stride = job.panels * kWidth;
+  for (int64_t panel = 0; panel < job.panels; ++panel) {
+    const T* gradients = job.packed + panel * kOuterPanelRows * kWidth;
+    Tile<V, Rows, Vectors> tile;
+    if (const T* const* rows = ahead.rows) {
+      const int64_t column = ahead.column;
+      NOT_UNROLLED for (int64_t p = 0; p < pairs; ++p) {
+        PREFETCH(rows[p] + column);
+        tile.add(gradients + p * kWidth, [&](int r) { return strip[p][r]; });
+      }
+      ahead.advance();
+    } else {
+      NOT_UNROLLED for (int64_t p = 0; p < pairs; ++p) tile.add(gradients + p * kWidth, [&](int r) { return strip[p][r]; });
+    }
+    T* sums = job.sums + channel * stride + panel * kWidth;
+    tile.add_to([&](int r) { return sums + r * stride; });
   }
-  T* sums = step.sums + channel * step.stride;
-  const int64_t stride = step.stride;
-  tile.add_to([&](int r) { return sums + r * stride; });
 }
 
 template <class V, int Vectors, class T = typename V::Scalar>
 void add_outer_products(const OuterProducts<T>& job) {
-  constexpr int64_t kWidth = Vectors * V::kLanes, kLine = 64 / sizeof(T);
+  constexpr int64_t kWidth = Vectors * V::kLanes, kPanelSize = kOuterPanelRows * kWidth;
   constexpr int kRows = kTileRows<V, Vectors>;
-  const int64_t gradient_span = (job.columns + kLine - 1) / kLine * kLine;
+  const int64_t whole = job.columns / kWidth, rest = job.columns % kWidth;
+  if (rest) std::memset(job.packed + whole * kPanelSize, 0, kPanelSize * sizeof(T));
   for (int64_t first = 0; first < job.pairs; first += kOuterBatch) {
     const int64_t pairs = least(kOuterBatch, job.pairs - first);
-    int64_t fetched = 0;
-    for (int64_t panel = 0; panel < job.panels; ++panel) {
-      // Packed rows do not collide in L1 as rows a power of two apart do.
-      const int64_t width = least(kWidth, job.columns - panel * kWidth);
-      if (width < kWidth) std::memset(job.packed, 0, pairs * kWidth * sizeof(T));
-      for (int64_t p = 0; p < pairs; ++p) {
-        const T* from = job.gradients[first + p] + panel * kWidth;
-        T* to = job.packed + p * kWidth;
-        if (width < kWidth) {
-          std::memcpy(to, from, width * sizeof(T));
-        } else {
-          UNROLLED for (int v = 0; v < Vectors; ++v) V::store(to + v * V::kLanes, V::load(from + v * V::kLanes));
-        }
+    for (int64_t p = 0; p < pairs; ++p) {
+      const T* from = job.gradients[first + p];
+      T* to = job.packed + p * kWidth;
+      for (int64_t panel = 0; panel < whole; ++panel, from += kWidth, to += kPanelSize) {
+        UNROLLED for (int v = 0; v < Vectors; ++v) V::store(to + v * V::kLanes, V::load(from + v * V::kLanes));
       }
-      const T* const* features = job.features + first;
-      for (int64_t channel = 0; channel < job.channels; channel += kRows, fetched += kLine) {
-        OuterStep<T> step{features, job.packed, pairs, features, channel, job.sums + panel * kWidth, job.panels * kWidth};
-        if (fetched < gradient_span) {
-          step.ahead = job.gradients + first + pairs, step.ahead_column = fetched;
-        } else if (fetched - gradient_span < job.channels) {
-          step.ahead = features + pairs, step.ahead_column = fetched - gradient_span;
-        }
-        outer_tile<V, kRows, Vectors>(step, channel, job.channels);
-      }
+      if (rest) std::memcpy(to, from, rest * sizeof(T));
+    }
+    Lookahead<T> ahead{job.gradients + first + pairs, 0, job.columns, job.features + first + pairs, job.channels};
+    for (int64_t channel = 0; channel < job.channels; channel += kRows) {
+      outer_tiles<V, kRows, Vectors>(job, first, pairs, channel, ahead);
     }
   }
 }

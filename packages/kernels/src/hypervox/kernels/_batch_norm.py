@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ._registry import is_eager
 from ._rows import runs_on_pool
-from .cpu.batch_norm import Normalise, moments
+from .cpu.batch_norm import moments, normalise
 
 
 def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
@@ -71,6 +71,4 @@ def batch_norm(
     else:
         return torch.nn.functional.batch_norm(features, *state, training, float(momentum), eps)
     weight = torch.ones_like(mean) if weight is None else weight
-    return Normalise.apply(
-        features, weight, torch.zeros_like(mean) if bias is None else bias, mean, variance, eps, training
-    )
+    return normalise(features, weight, torch.zeros_like(mean) if bias is None else bias, mean, variance, eps, training)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ._backends import backend_for, load_backend
 from ._maps import KernelMap
-from ._registry import define
+from ._registry import define, is_eager
+from .cpu import replay
 
 _MAPS = "Tensor[] parts, bool mirrored, Tensor[] reverse_parts, bool reverse_mirrored, str backend"
 
@@ -157,4 +158,7 @@ def convolution(
     if reverse.backend != forward.backend:
         raise ValueError(f"the maps come from different back ends: {forward.backend} and {reverse.backend}")
     maps = (forward.parts, forward.mirrored, reverse.parts, reverse.mirrored, forward.backend)
-    return _convolution(features, weight, bias, residual, relu, *maps)
+    out = _convolution(features, weight, bias, residual, relu, *maps)
+    if device == "cpu" and is_eager(features) and out.requires_grad:
+        replay.replace_saved(out, features, replay.offers.get(features))
+    return out

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ._backends import backend_for
 from ._registry import is_eager
-from .cpu.rows import Add, Concatenate, Relu
+from .cpu import rows
 
 
 def runs_on_pool(first: Tensor, *others: Tensor) -> bool:
@@ -24,17 +24,19 @@ def runs_on_pool(first: Tensor, *others: Tensor) -> bool:
 
 def add(first: Tensor, second: Tensor) -> Tensor:
     """``first + second``."""
-    return Add.apply(first, second) if runs_on_pool(first, second) and first.shape == second.shape else first + second
+    return (
+        rows.Add.apply(first, second) if runs_on_pool(first, second) and first.shape == second.shape else first + second
+    )
 
 
 def concatenate(parts: Sequence[Tensor]) -> Tensor:
     """``torch.cat(parts, 1)``."""
-    return Concatenate.apply(*parts) if parts and runs_on_pool(*parts) else torch.cat(list(parts), 1)
+    return rows.Concatenate.apply(*parts) if parts and runs_on_pool(*parts) else torch.cat(list(parts), 1)
 
 
 def relu(features: Tensor, inplace: bool = False) -> Tensor:
     """`torch.nn.functional.relu`."""
     # torch refuses to change a leaf before it writes; a Function is checked only afterwards.
     if runs_on_pool(features) and not (inplace and features.is_leaf):
-        return Relu.apply(features, inplace)
+        return rows.relu(features, inplace)
     return torch.nn.functional.relu(features, inplace)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import _native
 from .buffers import array, empty
+from .replay import Replay, offers
 
 
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -14,38 +15,39 @@ def moments(features: Tensor) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(mean), torch.from_numpy(variance)
 
 
-def rescale(
-    features: Tensor,
-    mean: Tensor,
-    scale: Tensor,
-    shift: Tensor,
-    gradient: Tensor | None = None,
-    gain: Tensor | None = None,
-) -> Tensor:
+def _rescale(
+    features: Tensor, mean: Tensor, scale: Tensor, shift: Tensor, relu: bool = False, checksum: bool = False
+) -> tuple[Tensor, int]:
+    """``(features - mean) * scale + shift`` or its ReLU, and if asked, the checksum of its ReLU."""
     out = empty(features.shape, features.dtype)
-    _native.rescale(*map(array, (features, mean, scale, shift, gradient, gain)), out.numpy(), torch.get_num_threads())
+    arrays = map(array, (features, mean, scale, shift))
+    return out, _native.rescale(*arrays, relu, checksum, out.numpy(), torch.get_num_threads())
+
+
+def normalise(
+    features: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, eps: float, own_moments: bool
+) -> Tensor:
+    """``(features - mean) / sqrt(variance + eps) * weight + bias``. With `own_moments`, those are the features'."""
+    inverse_spread = (variance + eps).rsqrt()
+    scale = inverse_spread * weight.detach()
+    if not (torch.is_grad_enabled() and (features.requires_grad or weight.requires_grad or bias.requires_grad)):
+        return _rescale(features, mean, scale, bias)[0]
+    # A running mean, like the bias, may change in place before the backward pass.
+    source, mean, shift = features.detach(), mean.clone(), bias.detach().clone()
+    values, checksum = _rescale(source, mean, scale, shift, checksum=True)
+    out = _Normalise.apply(features, weight, bias, mean, inverse_spread, eps, own_moments, [values])
+    offers[out] = Replay(lambda: _rescale(source, mean, scale, shift, relu=True)[0], checksum, source, source._version)
     return out
 
 
-class Normalise(torch.autograd.Function):
-    """``(features - mean) / sqrt(variance + eps) * weight + bias``. With `own_moments`, those are the features'."""
+class _Normalise(torch.autograd.Function):
+    """Attaches the derivative to values that are already computed, and passed in a list to keep them from autograd."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        features: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        mean: Tensor,
-        variance: Tensor,
-        eps: float,
-        own_moments: bool,
-    ) -> Tensor:
-        inverse_spread = (variance + eps).rsqrt()
-        # Running means change in place when the layer next trains.
-        ctx.save_for_backward(features, weight, mean if own_moments else mean.clone(), inverse_spread)
-        ctx.eps, ctx.own_moments = eps, own_moments
-        return rescale(features, mean, inverse_spread * weight, bias)
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        features, weight, _, mean, inverse_spread, ctx.eps, ctx.own_moments, (values,) = inputs
+        ctx.save_for_backward(features, weight, mean, inverse_spread)
+        return values
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -66,5 +68,7 @@ class Normalise(torch.autograd.Function):
         if twice:
             found = (features - mean) * scale + shift + gradient * gain
         else:
-            found = rescale(features, mean, scale, shift, gradient, gain)
-        return found, centred_total * inverse_spread, total, None, None, None, None
+            found = empty(features.shape, features.dtype)
+            arrays = map(array, (features, mean, scale, shift, gradient, gain))
+            _native.input_gradient(*arrays, found.numpy(), torch.get_num_threads())
+        return found, centred_total * inverse_spread, total, None, None, None, None, None

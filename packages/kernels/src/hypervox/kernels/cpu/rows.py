@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import replay
 from .buffers import empty
 
 
@@ -33,7 +34,15 @@ class Concatenate(torch.autograd.Function):
         return tuple(empty(part.shape, part.dtype).copy_(part) for part in slices)
 
 
-class Relu(torch.autograd.Function):
+def relu(features: Tensor, inplace: bool) -> Tensor:
+    offer = replay.offers.pop(features, None)
+    out = _Relu.apply(features, inplace)
+    if replay.replace_saved(out, out, offer):
+        replay.offers[out] = offer
+    return out
+
+
+class _Relu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, inplace: bool) -> Tensor:
         if inplace:
