@@ -1,15 +1,20 @@
 """The C++ back end."""
 
 from .convolution import convolution, weight_gradient
+from .gather import gather_max, gather_products, gather_sum, reverse_links
 from .maps import fake_kernel_map, kernel_map, neighbour_table
 from .sets import generate, sort_order, stride, unique
 
 __all__ = [
     "convolution",
     "fake_kernel_map",
+    "gather_max",
+    "gather_products",
+    "gather_sum",
     "generate",
     "kernel_map",
     "neighbour_table",
+    "reverse_links",
     "sort_order",
     "stride",
     "unique",
