@@ -33,7 +33,7 @@ def problem(kind, layout, channels=5, dtype=torch.float64):
     shapes = [(ROWS, channels), *{None: [], "weights": [index.shape], "channel_weights": [(3, channels)]}[name]]
 
     def run(features, *weights):
-        return kernels.gather_reduce(features, index, starts, reduce, **{name: w for w in weights})
+        return kernels.gather_reduce(features, index, starts, reduce, **({name: weights[0]} if weights else {}))
 
     def brute_force(features, *weights):
         flat, bounds = index.flatten().tolist(), range(0, 22, 3) if starts is None else starts.tolist()

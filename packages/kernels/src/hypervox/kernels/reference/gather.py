@@ -93,7 +93,7 @@ def gather_max(features: Tensor, index: Tensor, starts: Tensor | None, track: bo
 def gather_products(
     features: Tensor, gradient: Tensor, index: Tensor, starts: Tensor | None, per_channel: bool
 ) -> Tensor:
-    """Return the gradient of the weights of `gather_sum`, in the wide type. `gradient` is `(M, C)`, typed as `features`.
+    """Return the gradient of the weights of `gather_sum`, in the wide type. `gradient` is typed as `features`.
 
     Take ``features[index[j]] * gradient[i]`` for each present position `j` of each output `i`. The result is its sum
     over the channels, flat with 0 at all other positions; or, `per_channel` (tables only), its `(K, C)` sums by column.
