@@ -1,31 +1,176 @@
 """Sparse tensors, layers and models for PyTorch."""
 
-from . import models
+from . import functional, models
 from ._batch_norm import BatchNorm
-from ._blocks import BasicBlock, Bottleneck
-from ._convolution import Convolution, ConvolutionTranspose, GenerativeConvolutionTranspose
+from ._blocks import BasicBlock, Bottleneck, SEBasicBlock, SEBottleneck, SELayer
+from ._broadcast import Broadcast, BroadcastAddition, BroadcastConcatenation, BroadcastMultiplication
+from ._conversion import ToDenseTensor, ToFeature, ToSparseTensor, dense_coordinates, to_sparse, to_sparse_all
+from ._convolution import (
+    ChannelwiseConvolution,
+    Convolution,
+    ConvolutionBase,
+    ConvolutionTranspose,
+    GenerativeConvolutionTranspose,
+)
 from ._kernel_generator import KernelGenerator, RegionType
 from ._keys import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._pointwise import Linear, Nonlinearity
+from ._modes import (
+    SparseTensorOperationMode,
+    SparseTensorQuantizationMode,
+    clear_global_coordinate_manager,
+    global_coordinate_manager,
+    set_global_coordinate_manager,
+    set_sparse_tensor_operation_mode,
+    sparse_tensor_operation_mode,
+)
+from ._module import SparseModule
+from ._nonlinearities import (
+    CELU,
+    ELU,
+    GELU,
+    SELU,
+    AdaptiveLogSoftmaxWithLoss,
+    AlphaDropout,
+    Dropout,
+    Hardshrink,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    LeakyReLU,
+    LogSigmoid,
+    LogSoftmax,
+    PReLU,
+    ReLU6,
+    RReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softmin,
+    Softplus,
+    Softshrink,
+    Softsign,
+    Tanh,
+    Tanhshrink,
+    Threshold,
+)
+from ._normalization import GroupNorm, InstanceNorm, LayerNorm, StableInstanceNorm
+from ._pointwise import Linear, Nonlinearity, Sinusoidal
+from ._pooling import (
+    AvgPooling,
+    AvgUnpooling,
+    GlobalAvgPooling,
+    GlobalMaxPooling,
+    GlobalPooling,
+    GlobalSumPooling,
+    MaxPooling,
+    PoolingBase,
+    PoolingMode,
+    PoolingTranspose,
+    SumPooling,
+    Upsample,
+)
 from ._relu import ReLU
-from ._sparse_tensor import SparseTensor, cat
+from ._resampling import Interpolation, Pruning, Union
+from ._sparse_tensor import SparseTensor
+from ._stacks import StackCat, StackMean, StackSum, StackVar, cat
+from ._sync_batch_norm import SyncBatchNorm
+from ._tensor import TensorBase
+from ._tensor_field import TensorField
 
 __all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "SELU",
+    "AdaptiveLogSoftmaxWithLoss",
+    "AlphaDropout",
+    "AvgPooling",
+    "AvgUnpooling",
     "BasicBlock",
     "BatchNorm",
     "Bottleneck",
+    "Broadcast",
+    "BroadcastAddition",
+    "BroadcastConcatenation",
+    "BroadcastMultiplication",
+    "ChannelwiseConvolution",
     "Convolution",
+    "ConvolutionBase",
     "ConvolutionTranspose",
     "CoordinateManager",
     "CoordinateMapKey",
+    "Dropout",
     "GenerativeConvolutionTranspose",
+    "GlobalAvgPooling",
+    "GlobalMaxPooling",
+    "GlobalPooling",
+    "GlobalSumPooling",
+    "GroupNorm",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "InstanceNorm",
+    "Interpolation",
     "KernelGenerator",
+    "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "LogSigmoid",
+    "LogSoftmax",
+    "MaxPooling",
     "Nonlinearity",
+    "PReLU",
+    "PoolingBase",
+    "PoolingMode",
+    "PoolingTranspose",
+    "Pruning",
+    "RReLU",
     "ReLU",
+    "ReLU6",
     "RegionType",
+    "SEBasicBlock",
+    "SEBottleneck",
+    "SELayer",
+    "SiLU",
+    "Sigmoid",
+    "Sinusoidal",
+    "Softmax",
+    "Softmin",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "SparseModule",
     "SparseTensor",
+    "SparseTensorOperationMode",
+    "SparseTensorQuantizationMode",
+    "StableInstanceNorm",
+    "StackCat",
+    "StackMean",
+    "StackSum",
+    "StackVar",
+    "SumPooling",
+    "SyncBatchNorm",
+    "Tanh",
+    "Tanhshrink",
+    "TensorBase",
+    "TensorField",
+    "Threshold",
+    "ToDenseTensor",
+    "ToFeature",
+    "ToSparseTensor",
+    "Union",
+    "Upsample",
     "cat",
+    "clear_global_coordinate_manager",
+    "dense_coordinates",
+    "functional",
+    "global_coordinate_manager",
     "models",
+    "set_global_coordinate_manager",
+    "set_sparse_tensor_operation_mode",
+    "sparse_tensor_operation_mode",
+    "to_sparse",
+    "to_sparse_all",
 ]

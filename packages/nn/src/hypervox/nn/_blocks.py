@@ -1,9 +1,13 @@
-"""Residual blocks."""
+"""Residual and squeeze-excitation blocks."""
 
 from torch import nn
 
 from ._batch_norm import BatchNorm
+from ._broadcast import BroadcastMultiplication
 from ._convolution import Convolution
+from ._nonlinearities import Sigmoid
+from ._pointwise import Linear
+from ._pooling import GlobalPooling
 from ._relu import ReLU
 from ._sparse_tensor import SparseTensor
 
@@ -69,3 +73,61 @@ class Bottleneck(nn.Module):
 
     def forward(self, x: SparseTensor) -> SparseTensor:
         return self.relu(self._branch(x) + (x if self.downsample is None else self.downsample(x)))
+
+
+class SELayer(nn.Module):
+    """Scales each sample's channels by gates computed from their means, through `channel // reduction` units."""
+
+    def __init__(self, channel: int, reduction: int = 16, D: int = -1) -> None:
+        super().__init__()
+        hidden = max(channel // reduction, 1)
+        self.fc = nn.Sequential(Linear(channel, hidden), ReLU(inplace=True), Linear(hidden, channel), Sigmoid())
+        self.pooling = GlobalPooling()
+        self.broadcast_mul = BroadcastMultiplication()
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        return self.broadcast_mul(x, self.fc(self.pooling(x)))
+
+
+class SEBasicBlock(BasicBlock):
+    """A `BasicBlock` with an `SELayer` before the shortcut joins. `dimension` is another name for `D`."""
+
+    def __init__(
+        self,
+        inplanes: int,
+        planes: int,
+        stride: int = 1,
+        dilation: int = 1,
+        downsample: nn.Module | None = None,
+        reduction: int = 16,
+        D: int = -1,
+        *,
+        dimension: int | None = None,
+    ) -> None:
+        super().__init__(inplanes, planes, stride, dilation, downsample, dimension=dimension or D)
+        self.se = SELayer(planes, reduction)
+
+    def _branch(self, x: SparseTensor) -> SparseTensor:
+        return self.se(super()._branch(x))
+
+
+class SEBottleneck(Bottleneck):
+    """A `Bottleneck` with an `SELayer` before the shortcut joins. `dimension` is another name for `D`."""
+
+    def __init__(
+        self,
+        inplanes: int,
+        planes: int,
+        stride: int = 1,
+        dilation: int = 1,
+        downsample: nn.Module | None = None,
+        D: int = 3,
+        reduction: int = 16,
+        *,
+        dimension: int | None = None,
+    ) -> None:
+        super().__init__(inplanes, planes, stride, dilation, downsample, dimension=dimension or D)
+        self.se = SELayer(planes * self.expansion, reduction)
+
+    def _branch(self, x: SparseTensor) -> SparseTensor:
+        return self.se(super()._branch(x))

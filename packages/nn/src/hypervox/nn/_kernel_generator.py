@@ -1,9 +1,12 @@
 """The shape of a kernel."""
 
+import copy
 import enum
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -21,8 +24,8 @@ class RegionType(enum.IntEnum):
     HYBRID = 3
 
 
-def _custom_offsets(offsets: ArrayLike | Tensor | None, dimension: int) -> list[list[int]]:
-    array = np.asarray(offsets.cpu() if isinstance(offsets, Tensor) else [] if offsets is None else offsets)
+def _custom_offsets(offsets: ArrayLike | Tensor, dimension: int) -> list[list[int]]:
+    array = np.asarray(offsets.cpu() if isinstance(offsets, Tensor) else offsets)
     if array.ndim != 2 or array.shape[1] != dimension or not len(array):
         raise ValueError(f"a custom kernel needs region_offsets of shape (count, {dimension}), not {array.shape}")
     if (array != np.floor(array)).any() or not np.isfinite(array).all():
@@ -56,7 +59,8 @@ class KernelGenerator:
             raise ValueError(f"dimension must be given, as a positive integer, not {dimension}")
         self.dimension = dimension
         self.region_type = RegionType(region_type)
-        self.region_offsets, self.axis_types = region_offsets, axis_types
+        self.region_offsets = torch.empty(0, dtype=torch.int32) if region_offsets is None else region_offsets
+        self.axis_types = axis_types
         self.is_transpose, self.expand_coordinates = is_transpose, expand_coordinates
         custom = self.region_type == RegionType.CUSTOM
         self.kernel_size = list(per_axis(kernel_size, dimension, "kernel_size", least=-1 if custom else 1))
@@ -66,6 +70,29 @@ class KernelGenerator:
         self.kernel_volume = len(rows)
         self.offsets = tuple(value for row in rows for value in row)
         self.is_symmetric = rows[::-1] == [tuple(-value for value in row) for row in rows]
+        self.requires_strided_coordinates = max(self.kernel_stride) == 1  # The name and its sense are inherited.
+        self._is_block = self.region_type == RegionType.HYPER_CUBE and self.kernel_size == self.kernel_stride
+
+    def _expanding(self) -> "KernelGenerator":
+        """A copy that expands the coordinates, since other layers may share this one."""
+        shape = copy.copy(self)
+        shape.expand_coordinates = True
+        return shape
+
+    def _pooling_offsets(self) -> tuple[int, ...]:
+        """A window as large as its stride is the block itself, neither centred nor dilated."""
+        if not self._is_block:
+            return self.offsets
+        return tuple(value for row in itertools.product(*map(range, self.kernel_size)) for value in row)
+
+    def get_kernel(self, tensor_stride: PerAxis = 1, is_transpose: bool = False) -> tuple[RegionType, Tensor, int]:
+        """The region type, offsets and volume to give to `CoordinateManager.kernel_map`.
+
+        The offsets are empty for a cube or a cross. They count in cells, so neither argument changes them.
+        """
+        if self.region_type in (RegionType.HYPER_CUBE, RegionType.HYPER_CROSS):
+            return self.region_type, torch.empty(0, dtype=torch.int32), self.kernel_volume
+        return RegionType.CUSTOM, torch.tensor(self._unit_offsets(), dtype=torch.int32), self.kernel_volume
 
     def _unit_offsets(self) -> Sequence[Sequence[int]]:
         if self.region_type == RegionType.HYPER_CUBE:
@@ -83,3 +110,20 @@ class KernelGenerator:
             f"KernelGenerator(kernel_size={self.kernel_size}, stride={self.kernel_stride}, "
             f"dilation={self.kernel_dilation}, region_type={self.region_type.name})"
         )
+
+
+def layer_shape(
+    given: KernelGenerator | None,
+    kernel_size: PerAxis,
+    stride: PerAxis,
+    dilation: PerAxis,
+    dimension: int | None,
+    is_transpose: bool = False,
+    expand_coordinates: bool = False,
+) -> KernelGenerator:
+    """The kernel that a layer's arguments describe."""
+    if given is None:
+        given = KernelGenerator(kernel_size, stride, dilation, is_transpose, dimension=dimension)
+    elif dimension not in (None, -1, given.dimension):
+        raise ValueError(f"the layer has dimension {dimension}, but its kernel_generator has {given.dimension}")
+    return given._expanding() if expand_coordinates else given

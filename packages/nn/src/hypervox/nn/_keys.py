@@ -5,9 +5,11 @@ Keys hold sets and sets hold maps, but no set holds another, so reference counts
 
 import weakref
 from collections.abc import Hashable, MutableMapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from hypervox.kernels import CellSet
 
@@ -18,7 +20,7 @@ class Registry:
     def __init__(self) -> None:
         # Tracing cannot follow weak references, and what it creates ends with the trace.
         tracing = torch.compiler.is_compiling()
-        self.sets: MutableMapping[Hashable, CoordinateSet] = {} if tracing else weakref.WeakValueDictionary()
+        self.sets: MutableMapping[Any, Any] = {} if tracing else weakref.WeakValueDictionary()
 
     def add(self, found: "CoordinateSet") -> None:
         self.sets[found.stride, found.name] = found
@@ -27,6 +29,13 @@ class Registry:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Registry, ()  # Sets that are copied along add themselves again.
+
+
+class Samples(NamedTuple):
+    """The coordinates that a set descends from. Their batch indices are its samples, even those pruned to nothing."""
+
+    serial: Hashable
+    coordinates: Tensor
 
 
 class CoordinateSet:
@@ -40,14 +49,38 @@ class CoordinateSet:
         name: str,
         serial: int,
         recipe: tuple[Any, ...] | None,
+        samples: Samples,
     ) -> None:
         self.registry, self.cells, self.stride = registry, cells, stride
-        self.name, self.serial, self.recipe = name, serial, recipe
+        self.name, self.serial, self.recipe, self.samples = name, serial, recipe, samples
         self.maps: dict[Hashable, Any] = {}
         registry.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CoordinateSet, (self.registry, self.cells, self.stride, self.name, self.serial, self.recipe)
+        return CoordinateSet, (
+            self.registry,
+            self.cells,
+            self.stride,
+            self.name,
+            self.serial,
+            self.recipe,
+            self.samples,
+        )
+
+
+class PointSet:
+    """The continuous coordinates of a field, and the cells of stride 1 that hold them, row by row."""
+
+    def __init__(
+        self, registry: Registry, points: Tensor, cells: Tensor, stride: tuple[int, ...], name: str, serial: int
+    ) -> None:
+        self.registry, self.points, self.cells = registry, points, cells
+        self.stride, self.name, self.serial, self.samples = stride, name, serial, Samples(serial, cells)
+        self.maps: dict[Hashable, Any] = {}
+        registry.sets["points", stride, name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PointSet, (self.registry, self.points, self.cells, self.stride, self.name, self.serial)
 
 
 class CoordinateMapKey:
@@ -59,10 +92,10 @@ class CoordinateMapKey:
 
     def __init__(self, size_or_stride: int | Sequence[int], string_id: str = "") -> None:
         self._id: tuple[tuple[int, ...], str] | None = None
-        self._set: CoordinateSet | None = None
+        self._set: CoordinateSet | PointSet | None = None
         self._finer: CoordinateMapKey | None = None  # The key that this one was strided from.
-        if isinstance(size_or_stride, int):
-            self._size = size_or_stride
+        if isinstance(size_or_stride, (int, np.integer)):
+            self._size = int(size_or_stride)
         else:
             self._size = len(size_or_stride) + 1
             self.set_key(size_or_stride, string_id)
@@ -84,6 +117,10 @@ class CoordinateMapKey:
     def is_key_set(self) -> bool:
         """Whether the key names a set yet."""
         return self._id is not None
+
+    def is_field(self) -> bool:
+        """Whether the key is known to be a `TensorField`'s."""
+        return isinstance(self._set, PointSet)
 
     def get_key(self) -> tuple[list[int], str]:
         """The tensor stride and the name."""
@@ -109,7 +146,7 @@ class CoordinateMapKey:
         return f"CoordinateMapKey({self._size if self._id is None else ', '.join(map(repr, self.get_key()))})"
 
 
-def key_of(found: CoordinateSet, finer: CoordinateMapKey | None = None) -> CoordinateMapKey:
+def key_of(found: CoordinateSet | PointSet, finer: CoordinateMapKey | None = None) -> CoordinateMapKey:
     key = CoordinateMapKey(len(found.stride) + 1)
     key._id, key._set, key._finer = (found.stride, found.name), found, finer
     return key

@@ -1,202 +1,264 @@
-"""The cache of coordinate sets and of the maps between them."""
+"""The coordinate manager's public face."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hypervox import kernels
-from hypervox.kernels import CellSet, KernelMap
+from hypervox.kernels import CellSet
 
 from ._arguments import PerAxis, per_axis
-from ._kernel_generator import KernelGenerator
-from ._keys import CoordinateMapKey, CoordinateSet, Registry, key_of
+from ._cells import as_cells, cells_of_points, check_coordinates, floored, negated
+from ._corners import corners
+from ._kernel_generator import KernelGenerator, RegionType
+from ._keys import CoordinateMapKey, CoordinateSet, PointSet, Samples, key_of
+from ._rows import first_rows, pairs
+from ._store import AnySet, SetStore, cells_of
 
-_Map = TypeVar("_Map")
-
-
-def as_cells(coordinates: Tensor) -> Tensor:
-    """Coordinates of any real type as int32, floored."""
-    if coordinates.dtype == torch.int32:
-        return coordinates
-    whole = coordinates.detach().double().floor() if coordinates.is_floating_point() else coordinates.long()
-    fits = ((whole >= -(2**31)) & (whole < 2**31)).all()
-    if torch.compiler.is_compiling():
-        torch._assert_async(fits, "coordinates must be finite and within the int32 range")
-    elif not fits:
-        cause = "NaN" if whole.isnan().any() else "a value outside the int32 range"
-        raise ValueError(f"the coordinates hold {cause}")
-    return whole.int()
+_MAX_BATCH = 2**20
 
 
-def _negated(scale: Sequence[int]) -> tuple[int, ...]:
-    return tuple(-step for step in scale)
-
-
-class CoordinateManager:
+class CoordinateManager(SetStore):
     """Holds the coordinate sets of related tensors, and the maps between them.
 
     It keeps the first set of each tensor stride. Any other set lives as long as a key refers to it, and repeating an
-    operation reuses its set.
+    operation reuses its set. Every tensor that a method returns is the caller's own, to edit at will. The arguments
+    after `D` are accepted for MinkowskiEngine's sake and change nothing.
+
+    >>> manager = CoordinateManager(1)
+    >>> key, _ = manager.insert_and_map(torch.tensor([[0, 3], [0, 2], [0, 7]]))
+    >>> manager.get_coordinates(manager.stride(key, 2)).tolist()
+    [[0, 2], [0, 6]]
     """
 
-    def __init__(self, D: int = 0) -> None:
+    def __init__(
+        self,
+        D: int = 0,
+        num_threads: int = -1,
+        coordinate_map_type: object = None,
+        allocator_type: object = None,
+        minkowski_algorithm: object = None,
+    ) -> None:
         if D < 1:
             raise ValueError(f"the dimension must be positive, not {D}")
-        self.D = D
-        self._registry = Registry()
-        self._first: dict[tuple[int, ...], CoordinateSet] = {}
-        self._created = 0
+        super().__init__(D)
+        self.minkowski_algorithm = minkowski_algorithm
 
-    def _resolve(self, key: CoordinateMapKey) -> CoordinateSet:
-        if key._set is None:
-            stride, name = key.get_key()
-            key._set = self._registry.sets.get((tuple(stride), name))
-            if key._set is None:
-                raise ValueError(f"the coordinate manager has no set for {key}")
-        if key._set.registry is not self._registry:
-            raise ValueError(f"{key} belongs to another coordinate manager; pass coordinate_manager= to share one")
-        return key._set
+    def _named(self, key: CoordinateMapKey | PerAxis, points: bool = False) -> Any:
+        """The set of a key, or the first set of a tensor stride."""
+        if isinstance(key, CoordinateMapKey):
+            return self._resolve_points(key) if points else self._resolve(key)
+        stride = per_axis(key, self.D, "tensor_stride", least=0)
+        first = self._first_points if points else self._first
+        if stride not in first:
+            raise ValueError(f"the coordinate manager has no set of tensor stride {list(stride)}")
+        return first[stride]
 
-    def _add(
-        self, cells: CellSet, stride: tuple[int, ...], recipe: tuple[Any, ...] | None = None, name: str = ""
-    ) -> CoordinateSet:
-        self._created += 1
-        if (stride, name) in self._registry.sets:
-            name = f"{name}#{self._created}"
-        found = CoordinateSet(self._registry, cells, stride, name, self._created, recipe)
-        self._first.setdefault(stride, found)
-        return found
-
-    def _derive(self, recipe: tuple[Any, ...], stride: tuple[int, ...], build: Callable[[], CellSet]) -> CoordinateSet:
-        """The living set that `recipe` made, or a new one."""
-        found = self._registry.sets.get(recipe)
-        return self._add(build(), stride, recipe) if found is None else found
-
-    def _cached(self, a: CoordinateSet, b: CoordinateSet, name: tuple[Any, ...], build: Callable[[], _Map]) -> _Map:
-        # The younger set holds the map, so that a long-lived set gathers nothing from those that come and go.
-        maps = a.maps if a.serial > b.serial else b.maps
-        entry = (a.serial, b.serial, *name)
-        if entry not in maps:
-            maps[entry] = build()
-        return maps[entry]
+    # Sets
 
     def insert_and_map(
         self, coordinates: Tensor, tensor_stride: PerAxis = 1, string_id: str = ""
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
         """Add the distinct rows of `(N, 1 + D)` coordinates. Returns their key, first rows, and each row's place."""
-        if coordinates.dim() != 2 or coordinates.shape[1] != self.D + 1:
-            raise ValueError(f"coordinates must have the shape (rows, {self.D + 1}), not {tuple(coordinates.shape)}")
+        check_coordinates(coordinates, self.D)
         stride = per_axis(tensor_stride, self.D, "tensor_stride", least=0)
         cells, index, inverse = kernels.unique(as_cells(coordinates))
         return key_of(self._add(cells, stride, name=string_id)), (index, inverse)
 
     def get_coordinates(self, coords_key_or_tensor_strides: CoordinateMapKey | PerAxis) -> Tensor:
-        """A copy of a set's coordinates. A tensor stride names the first set of that stride."""
-        key = coords_key_or_tensor_strides
-        if not isinstance(key, CoordinateMapKey):
-            key = CoordinateMapKey(per_axis(key, self.D, "tensor_stride", least=0))
-        return self._resolve(key).cells.cells.clone()
+        """A set's coordinates. A tensor stride names the first set of that stride."""
+        return self._named(coords_key_or_tensor_strides).cells.cells.clone()
 
     def size(self, coordinate_map_key: CoordinateMapKey) -> int:
         """The number of rows in a set."""
-        return self._resolve(coordinate_map_key).cells.cells.shape[0]
-
-    def _coarser(self, found: CoordinateSet, stride: Sequence[int]) -> tuple[int, ...]:
-        if 0 in found.stride:
-            raise ValueError("the result of global pooling has no extent to stride over")
-        return tuple(a * b for a, b in zip(found.stride, stride, strict=True))
+        return cells_of(self._find(coordinate_map_key)).shape[0]
 
     def stride(self, coordinate_map_key: CoordinateMapKey, stride: PerAxis, string_id: str = "") -> CoordinateMapKey:
         """The key of the cells ``floor(c / s) * s``, where `s` is the set's tensor stride times `stride`."""
-        fine, steps = self._resolve(coordinate_map_key), per_axis(stride, self.D, "stride")
-        if max(steps) == 1:
-            return coordinate_map_key
-        coarser = self._coarser(fine, steps)
-        # Striding twice by 2 and once by 4 give the same cells, so both are filed under the set that they began from.
-        origin = fine.recipe[1] if fine.recipe is not None and fine.recipe[0] == "stride" else fine.serial
-        recipe = ("stride", origin, coarser, string_id)
-        coarse = self._registry.sets.get(recipe)
-        if coarse is None:
-            coarse = self._add(kernels.stride(fine.cells.cells, coarser)[0], coarser, recipe, string_id)
-        return key_of(coarse, coordinate_map_key)
+        self._resolve(coordinate_map_key)
+        return self._strided_key(coordinate_map_key, per_axis(stride, self.D, "stride"), string_id)
 
-    def _generate(
+    def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> tuple[list[int], str]:
+        """A tensor stride and a name that no set has, for `insert_and_map`."""
+        self._created += 1
+        return list(per_axis(tensor_stride, self.D, "tensor_stride", least=0)), f"#{self._created}"
+
+    # Maps between sets
+
+    def kernel_map(
         self,
-        found: CoordinateSet,
-        shape: KernelGenerator,
-        scale: tuple[int, ...],
-        stride: tuple[int, ...],
-        step: tuple[int, ...],
-    ) -> CoordinateSet:
-        recipe = ("generate", found.serial, shape.offsets, scale, stride, step)
-        return self._derive(recipe, stride, lambda: kernels.generate(found.cells.cells, shape.offsets, scale, step))
+        in_key: CoordinateMapKey | PerAxis,
+        out_key: CoordinateMapKey | PerAxis,
+        stride: PerAxis = 1,
+        kernel_size: PerAxis = 3,
+        dilation: PerAxis = 1,
+        region_type: RegionType = RegionType.HYPER_CUBE,
+        region_offset: ArrayLike | Tensor | None = None,
+        is_transpose: bool = False,
+        is_pool: bool = False,
+    ) -> dict[int, Tensor]:
+        """For each offset that joins any cells, the int32 `(2, pairs)` of input rows over output rows.
 
-    def _output_key(self, key: CoordinateMapKey, shape: KernelGenerator, expand: bool) -> CoordinateMapKey:
-        """Where a convolution or pooling layer writes."""
-        strided = max(shape.kernel_stride) > 1
-        if not expand:
-            return self.stride(key, shape.kernel_stride) if strided else key
-        fine = self._resolve(key)
-        coarser = self._coarser(fine, shape.kernel_stride)
-        return key_of(self._generate(fine, shape, _negated(fine.stride), coarser, coarser), key if strided else None)
+        A pooling window as large as its stride has all its pairs under offset 0.
+        """
+        source, target = self._named(in_key), self._named(out_key)
+        if region_offset is None and per_axis(kernel_size, self.D, "kernel_size", least=-1) == (1,) * self.D:
+            region_type = RegionType.HYPER_CUBE
+        shape = KernelGenerator(kernel_size, stride, dilation, False, region_type, region_offset, dimension=self.D)
+        if not (is_pool and shape._is_block):
+            table = self._neighbours(
+                source, target, shape.offsets, negated(target.stride) if is_transpose else source.stride
+            )
+            found = [pairs(column) for column in table.unbind(1)]
+        elif is_transpose:
+            found = [pairs(self._parents(target, source, source.stride))]
+        else:
+            found = [pairs(self._parents(source, target, target.stride)).flip(0)]
+        return {offset: rows.int() for offset, rows in enumerate(found) if rows.shape[1]}
 
-    def _finer(self, found: CoordinateSet, stride: Sequence[int]) -> tuple[int, ...]:
-        if any(a == 0 or a % b for a, b in zip(found.stride, stride, strict=True)):
-            raise ValueError(f"a tensor of stride {list(found.stride)} cannot be upsampled by {list(stride)}")
-        return tuple(a // b for a, b in zip(found.stride, stride, strict=True))
+    get_kernel_map = kernel_map
 
-    def _transposed_key(self, key: CoordinateMapKey, shape: KernelGenerator, expand: bool) -> CoordinateMapKey:
-        """Where a transposed layer writes: back where its input came from, or else everywhere that it reaches."""
-        coarse = self._resolve(key)
-        finer = self._finer(coarse, shape.kernel_stride)
-        if not expand:
-            ancestor: CoordinateMapKey | None = key
-            while ancestor is not None:
-                if self._resolve(ancestor).stride == finer:
-                    return ancestor
-                ancestor = ancestor._finer
-            if finer in self._first:
-                return key_of(self._first[finer])
-        return key_of(self._generate(coarse, shape, finer, finer, (1,) * self.D))
+    def stride_map(self, in_key: CoordinateMapKey, stride_key: CoordinateMapKey) -> tuple[Tensor, Tensor]:
+        """The rows of a set, and the rows of a coarser set that hold them."""
+        coarse = self._resolve(stride_key)
+        parents, children = pairs(self._parents(self._resolve(in_key), coarse, coarse.stride))
+        return children, parents
 
-    def _neighbours(
-        self, source: CoordinateSet, target: CoordinateSet, offsets: tuple[int, ...], scale: tuple[int, ...]
-    ) -> Tensor:
-        """The cached `(M, K)` table of source rows. Callers must not change it."""
-        name = ("table", offsets, scale, torch.is_grad_enabled())  # Autograd refuses tensors of inference mode.
-        return self._cached(
-            source, target, name, lambda: kernels.neighbour_table(source.cells, target.cells, offsets, scale)
+    def union_map(self, in_keys: Sequence[CoordinateMapKey], out_key: CoordinateMapKey) -> list[Tensor]:
+        """Set `out_key` to the union of the sets. Returns, for each, its `(2, N)` rows over their rows in the union."""
+        out_key.set_key(self._union_key(in_keys))
+        return [pairs(self._rows_in(self._resolve(out_key), self._resolve(key))).flip(0) for key in in_keys]
+
+    def interpolation_map_weight(self, key: CoordinateMapKey, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each corner of each of `(Q, 1 + D)` points that the set has: its row, the point's row and its weight."""
+        table, weights = corners(self._resolve(key), samples)
+        queries, columns = (table >= 0).nonzero().unbind(1)
+        return table[queries, columns], queries.int(), weights[queries, columns]
+
+    # Samples
+
+    def _oldest(self) -> AnySet:
+        sets: list[AnySet] = [*self._first.values(), *self._first_points.values()]
+        if not sets:
+            raise ValueError("the coordinate manager holds no coordinates yet")
+        return min(sets, key=lambda found: found.serial)
+
+    def origin(self) -> CoordinateMapKey:
+        """The key that global pooling gives to the manager's first coordinates: one cell of stride 0 per sample."""
+        return key_of(self._origin(self._oldest()))
+
+    origin_field = origin
+
+    def number_of_unique_batch_indices(self) -> int:
+        """The number of samples in the manager's first coordinates."""
+        return self.size(self.origin())
+
+    def _sample_rows(self, found: AnySet) -> tuple[Tensor, Tensor, list[int]]:
+        """The batch indices, the rows sorted by them, and the number of rows for each index from 0 to the largest."""
+        origin = self._origin(found)
+        batches = origin.cells.cells[:, 0].long()
+        index, starts = self._children(found, origin, origin.stride)
+        counts = dict(zip(batches.tolist(), starts.diff().tolist(), strict=True))
+        if counts and not 0 <= min(counts) <= max(counts) < _MAX_BATCH:
+            span = f"{min(counts)} to {max(counts)}"
+            raise ValueError(f"a list of samples needs batch indices from 0 to {_MAX_BATCH - 1}, not {span}")
+        return batches, index.long(), [counts.get(batch, 0) for batch in range(max(counts, default=-1) + 1)]
+
+    def origin_map(self, key: CoordinateMapKey) -> tuple[Tensor, list[Tensor]]:
+        """A set's batch indices, ascending, and the rows of each index from 0 to the largest."""
+        batches, rows, counts = self._sample_rows(self._find(key))
+        return batches, list(rows.split(counts)) if counts else []
+
+    def origin_field_map(self, key: CoordinateMapKey) -> tuple[Tensor, list[Tensor]]:
+        """`origin_map` for a field."""
+        return self.origin_map(key_of(self._resolve_points(key)))
+
+    # Fields
+
+    def insert_field(self, coordinates: Tensor, tensor_stride: PerAxis = 1, string_id: str = "") -> CoordinateMapKey:
+        """Add `(N, 1 + D)` continuous coordinates, and return their key."""
+        check_coordinates(coordinates, self.D)
+        stride = per_axis(tensor_stride, self.D, "tensor_stride")
+        points = coordinates.clone()
+        cells = cells_of_points(points)
+        return key_of(
+            self._add_points(points if points.is_floating_point() else points.float(), cells, stride, string_id)
         )
 
-    def _kernel_map(
-        self,
-        source: CoordinateSet,
-        target: CoordinateSet,
-        shape: KernelGenerator,
-        scale: tuple[int, ...],
-        training: bool,
-    ) -> KernelMap:
-        name = ("kernel", shape.offsets, scale, training, kernels.backend_for(source.cells.cells.device))
-        return self._cached(
-            source, target, name, lambda: kernels.kernel_map(source.cells, target.cells, shape.offsets, scale, training)
-        )
+    def get_coordinate_field(self, coords_key_or_tensor_strides: CoordinateMapKey | PerAxis) -> Tensor:
+        """A field's coordinates. A tensor stride names the first field of that stride."""
+        return self._named(coords_key_or_tensor_strides, points=True).points.clone()
 
-    def _convolution_maps(
-        self,
-        in_key: CoordinateMapKey,
-        out_key: CoordinateMapKey,
-        shape: KernelGenerator,
-        transposed: bool,
-        training: bool,
-    ) -> tuple[KernelMap | None, KernelMap | None]:
-        """The forward and reverse maps that `kernels.convolution` takes."""
-        source, target = self._resolve(in_key), self._resolve(out_key)
-        if source is target and shape.kernel_volume == 1 and shape.is_symmetric:
-            return None, None
-        scale = _negated(target.stride) if transposed else source.stride
-        forward = self._kernel_map(source, target, shape, scale, training)
-        if source is target and shape.is_symmetric:
-            return forward, forward.mirror()
-        return forward, self._kernel_map(target, source, shape, _negated(scale), True) if training else None
+    def _voxels(self, field: PointSet, stride: tuple[int, ...], name: str = "") -> CoordinateSet:
+        """The cells that hold a field's points, in order of first occurrence."""
+        recipe = ("voxels", field.serial, stride, name)
+        found = self._registry.sets.get(recipe)
+        if found is None:
+            cells, _, inverse = kernels.unique(floored(field.cells, stride))
+            found = self._add(cells, stride, field.samples, recipe, name)
+            self._indices(field, found, ("parents", stride), lambda: inverse)
+        return found
+
+    def field_to_sparse_insert_and_map(
+        self, field_map_key: CoordinateMapKey, sparse_tensor_stride: PerAxis, sparse_tensor_string_id: str = ""
+    ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
+        """Add the cells that hold a field's points. Returns their key, their first points and each point's cell."""
+        stride = per_axis(sparse_tensor_stride, self.D, "tensor_stride")
+        key = key_of(self._voxels(self._resolve_points(field_map_key), stride, sparse_tensor_string_id))
+        return key, self.get_field_to_sparse_map(field_map_key, key)
+
+    def get_field_to_sparse_map(
+        self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey
+    ) -> tuple[Tensor, Tensor]:
+        """The first point of each cell of a set, and the cell of each point of a field; -1 where there is none."""
+        field, found = self._resolve_points(field_map_key), self._resolve(sparse_map_key)
+        firsts = first_rows(*self._children(field, found, found.stride))
+        return firsts.long(), self._parents(field, found, found.stride).long()
+
+    def field_to_sparse_map(
+        self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey
+    ) -> tuple[Tensor, Tensor]:
+        """The int32 cell rows and point rows of those points of a field that lie in a cell of a set."""
+        found = self._resolve(sparse_map_key)
+        cells, points = pairs(self._parents(self._resolve_points(field_map_key), found, found.stride)).int()
+        return cells, points
+
+    def field_to_sparse_keys(self, field_map_key: CoordinateMapKey) -> list[CoordinateMapKey]:
+        """The keys of the living sets that were made from a field."""
+        made = ("voxels", self._resolve_points(field_map_key).serial)
+        return [key_of(found) for name, found in list(self._registry.sets.items()) if name[:2] == made]
+
+    def exists_field_to_sparse(self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey) -> bool:
+        """Whether a set was made from a field."""
+        return sparse_map_key in self.field_to_sparse_keys(field_map_key)
+
+    # Other devices
+
+    def _on(self, device: torch.device) -> "CoordinateManager":
+        """The manager of the tensors that have moved from this one to `device`, for as long as any of them lives."""
+        twin = self._registry.sets.get(("manager", device))
+        if twin is None:
+            twin = self._registry.sets["manager", device] = CoordinateManager(self.D)
+            for found in self._first.values():
+                twin._adopt(key_of(found), device)
+        return twin
+
+    def _adopt(self, key: CoordinateMapKey, device: torch.device) -> CoordinateMapKey:
+        """The key of a copy, on `device`, of another manager's set and of those that it was strided from."""
+        found: Any = key._set
+        recipe = ("moved", found.serial)
+        copy = self._registry.sets.get(recipe)
+        if copy is None and isinstance(found, PointSet):
+            copy = self._add_points(found.points.to(device), found.cells.to(device), found.stride, found.name)
+            self._registry.sets[recipe] = copy
+        elif copy is None:
+            samples = Samples(("moved", found.samples.serial), found.samples.coordinates.to(device))
+            cells = CellSet(found.cells.cells.to(device), found.cells.order.to(device))
+            copy = self._add(cells, found.stride, samples, recipe, found.name)
+        return key_of(copy, None if key._finer is None else self._adopt(key._finer, device))
+
+    def __repr__(self) -> str:
+        return f"CoordinateManager(D={self.D}, strides={[list(stride) for stride in self._first]})"

@@ -1,19 +1,37 @@
 """Features on a set of integer coordinates."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
 import torch
 from torch import Tensor
 
 from hypervox import kernels
 
 from ._arguments import PerAxis
+from ._cells import floored
+from ._checks import known_equal, require, require_rows
+from ._corners import corners
+from ._grids import to_coo, to_dense
 from ._keys import CoordinateMapKey
 from ._manager import CoordinateManager
+from ._modes import SparseTensorQuantizationMode, check_quantization_mode, merge_rows
+from ._rows import as_float, take_rows
+from ._tensor import Operation, TensorBase, checked_inputs, require_kind
+
+if TYPE_CHECKING:
+    from ._tensor_field import TensorField
 
 
-class SparseTensor:
-    """`(N, C)` features on `(N, 1 + D)` coordinates, batch index first.
+class SparseTensor(TensorBase):
+    """`(N, C)` features on distinct int32 `(N, 1 + D)` coordinates, batch index first.
 
-    Give either `coordinates`, of which the first of any duplicates is kept, or the key and manager of an existing set.
+    Give either `coordinates`, or the key and manager of an existing set. Float coordinates are floored. Rows keep their
+    order; those that share a cell merge by `quantization_mode`, and `unique_index` and `inverse_mapping` then hold the
+    first row of each cell and the cell of each row. `allocator_type` and `minkowski_algorithm` change nothing.
+
+    Arithmetic takes numbers, torch tensors, and sparse tensors of the same manager. On different coordinates it works
+    on their union, with absent cells as 0.
 
     >>> x = SparseTensor(torch.ones(2, 3), torch.tensor([[0, 4, 1], [0, -2, 7]]))
     >>> x.D, x.tensor_stride
@@ -27,83 +45,128 @@ class SparseTensor:
         tensor_stride: PerAxis = 1,
         coordinate_map_key: CoordinateMapKey | None = None,
         coordinate_manager: CoordinateManager | None = None,
+        quantization_mode: SparseTensorQuantizationMode = SparseTensorQuantizationMode.RANDOM_SUBSAMPLE,
+        allocator_type: object = None,
+        minkowski_algorithm: object = None,
+        requires_grad: bool | None = None,
+        device: torch.device | str | int | None = None,
     ) -> None:
-        if not isinstance(features, Tensor) or features.dim() != 2:
-            raise ValueError("features must be a tensor of shape (rows, channels)")
-        if coordinates is not None:
-            if coordinates.dim() != 2 or coordinates.shape[0] != features.shape[0]:
-                raise ValueError(
-                    f"{features.shape[0]} rows of features do not match coordinates {tuple(coordinates.shape)}"
-                )
-            if coordinates.device != features.device:
-                raise ValueError(
-                    f"the features are on {features.device}, but the coordinates are on {coordinates.device}"
-                )
-            if coordinate_manager is None:
-                coordinate_manager = CoordinateManager(coordinates.shape[1] - 1)
-            coordinate_map_key, (index, inverse) = coordinate_manager.insert_and_map(coordinates, tensor_stride)
+        key: Any = coordinate_map_key
+        features, coordinates, manager = checked_inputs(features, coordinates, key, coordinate_manager, device)
+        if coordinates is None:
+            rows = manager._resolve(key).cells.cells.shape[0]
+            require_rows(features.shape[0], rows, "{} rows of features do not match {} of coordinates")
+        else:
+            check_quantization_mode(quantization_mode)
+            key, (index, inverse) = manager.insert_and_map(coordinates, tensor_stride)
             self.unique_index, self.inverse_mapping = index, inverse
-            if torch.compiler.is_compiling() or index.shape[0] < features.shape[0]:
-                features = features.index_select(0, index)
-        elif coordinate_map_key is None or coordinate_manager is None:
-            raise ValueError("give coordinates, or both coordinate_map_key and coordinate_manager")
-        elif coordinate_manager.size(coordinate_map_key) != features.shape[0]:
-            raise ValueError(
-                f"{len(features)} feature rows do not match {coordinate_manager.size(coordinate_map_key)} coordinates"
-            )
-        self._F = features
-        self._C: Tensor | None = None
-        self._manager = coordinate_manager
-        self.coordinate_map_key = coordinate_map_key
-
-    def _like(self, features: Tensor, key: CoordinateMapKey | None = None) -> "SparseTensor":
-        """Other features on these coordinates, or on another set of the same manager."""
-        return SparseTensor(features, None, 1, self.coordinate_map_key if key is None else key, self._manager)
+            if quantization_mode is SparseTensorQuantizationMode.RANDOM_SUBSAMPLE:
+                if not known_equal(index.shape[0], inverse.shape[0]):
+                    features = features.index_select(0, index)
+            else:
+                features = merge_rows(features, *kernels.segments(inverse.int(), index.shape[0]), quantization_mode)
+        self._F = features if requires_grad is None else features.requires_grad_(requires_grad)
+        self._manager, self.quantization_mode = manager, quantization_mode
+        self.coordinate_map_key: CoordinateMapKey = key
 
     @property
-    def F(self) -> Tensor:
-        """The `(N, C)` features."""
-        return self._F
+    def coordinate_key(self) -> CoordinateMapKey:
+        """`coordinate_map_key`."""
+        return self.coordinate_map_key
 
-    @property
-    def C(self) -> Tensor:
-        """The `(N, 1 + D)` int32 coordinates."""
-        if self._C is None:
-            self._C = self._manager.get_coordinates(self.coordinate_map_key)
-        return self._C
+    def _fetch_coordinates(self) -> Tensor:
+        return self._manager.get_coordinates(self.coordinate_map_key)
 
-    @property
-    def D(self) -> int:
-        """The number of spatial axes."""
-        return self._manager.D
+    def _like(
+        self, features: Tensor, key: CoordinateMapKey | None = None, manager: CoordinateManager | None = None
+    ) -> "SparseTensor":
+        key = self.coordinate_map_key if key is None else key
+        return SparseTensor(features, None, 1, key, self._manager if manager is None else manager)
 
-    @property
-    def tensor_stride(self) -> list[int]:
-        """The distance between neighbouring cells, per axis."""
-        return self.coordinate_map_key.get_tensor_stride()
+    def _features_on(self, manager: CoordinateManager, key: CoordinateMapKey) -> Tensor:
+        """The features in the rows of another set, with zeros where they have none."""
+        own, wanted = manager._resolve(self.coordinate_map_key), manager._resolve(key)
+        return self._F if own is wanted else take_rows(self._F, manager._rows_in(own, wanted))
 
-    @property
-    def coordinate_manager(self) -> CoordinateManager:
-        """The manager that holds the coordinates."""
-        return self._manager
+    def _aligned(self, other: Any) -> Tensor:
+        require_kind(other, SparseTensor, "an operation on a SparseTensor")
+        manager = self._manager
+        own, theirs = manager._resolve(self.coordinate_map_key), manager._resolve(other.coordinate_map_key)
+        if own is theirs:
+            return other._F
+        different = "the tensors are on different coordinates"
+        if own.stride != theirs.stride:
+            raise ValueError(f"{different}, of strides {list(own.stride)} and {list(theirs.stride)}")
+        require_rows(self._F.shape[0], other._F.shape[0], different + ", of {} and {} rows")
+        require((manager._rows_in(theirs, own) >= 0).all(), different)
+        return other._features_on(manager, self.coordinate_map_key)
 
-    def __len__(self) -> int:
-        return self._F.shape[0]
+    def _merged(self, other: "SparseTensor", operation: Operation) -> "SparseTensor":
+        require_kind(other, SparseTensor, "arithmetic with a SparseTensor")
+        manager, key = self._manager, self.coordinate_map_key
+        if key._set is other.coordinate_map_key._set:
+            return self._like(operation(self._F, other._F))
+        key = manager._union_key([key, other.coordinate_map_key])
+        return self._like(operation(self._features_on(manager, key), other._features_on(manager, key)), key)
 
-    def __add__(self, other: "SparseTensor") -> "SparseTensor":
-        require_same_set(self, other)
-        return self._like(kernels.add(self._F, other._F))
+    def dense(
+        self, shape: Sequence[int] | None = None, min_coordinate: PerAxis | None = None, contract_stride: bool = True
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the `(B, C, *extent)` array, the `(1, D)` corner of its box, and the tensor stride.
 
+        The box starts at `min_coordinate`, or at the origin, and has the given `shape`, or the smallest that holds
+        every cell. A cell outside it is an error. With `contract_stride`, one step in the array is one tensor stride.
 
-def require_same_set(first: SparseTensor, *others: SparseTensor) -> None:
-    for other in others:
-        if first._manager._resolve(other.coordinate_map_key) is not first._manager._resolve(first.coordinate_map_key):
-            raise ValueError(
-                f"the tensors are on different coordinates: {first.coordinate_map_key} and {other.coordinate_map_key}"
-            )
+        >>> SparseTensor(torch.tensor([[7.0], [8.0]]), torch.tensor([[0, 2], [0, 4]]), 2).dense()[0].tolist()
+        [[[0.0, 7.0, 8.0]]]
+        """
+        return to_dense(
+            self._manager._resolve(self.coordinate_map_key), self._F, shape, min_coordinate, contract_stride
+        )
 
+    def sparse(
+        self, min_coords: PerAxis | None = None, max_coords: PerAxis | None = None, contract_coords: bool = True
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return a `(B, *extent, C)` torch COO tensor, the `(1, D)` corner of its box, and the tensor stride.
 
-def cat(*tensors: SparseTensor) -> SparseTensor:
-    """Join the channels of tensors on the same coordinates."""
-    require_same_set(*tensors)
-    return tensors[0]._like(kernels.concatenate([x._F for x in tensors]))
+        The box runs from `min_coords` to `max_coords` inclusive, by default the least and greatest coordinates. With
+        `contract_coords`, the indices and the corner count in tensor strides.
+        """
+        return to_coo(self._manager._resolve(self.coordinate_map_key), self._F, min_coords, max_coords, contract_coords)
+
+    def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
+        """Interpolate multilinearly at `(Q, 1 + D)` points. An absent corner counts as 0."""
+        features = as_float(self._F, torch.get_default_dtype())
+        table, weights = corners(self._manager._resolve(self.coordinate_map_key), query_coordinates, features.dtype)
+        return kernels.gather_reduce(features, table, weights=weights)
+
+    def interpolate(self, X: "TensorField") -> "TensorField":
+        """`features_at_coordinates` at the points of a field, as a field."""
+        return X._like(self.features_at_coordinates(X._manager._resolve_points(X.coordinate_key).points))
+
+    def slice(self, X: "TensorField | SparseTensor") -> "TensorField":
+        """Give each point of a field the features of the cell that holds it, or zeros if there is none.
+
+        For a sparse tensor `X`, the points are the rows that it was built from, duplicates included.
+        """
+        require_kind(X, TensorBase, "slice")
+        field = X._input_rows() if isinstance(X, SparseTensor) else X
+        cells, points = self._manager._resolve(self.coordinate_map_key), field._points()
+        if field._manager is self._manager:
+            rows = self._manager._parents(points, cells, cells.stride)
+        else:
+            rows = kernels.lookup(cells.cells, floored(points.cells, cells.stride))
+        return field._like(take_rows(self._F, rows))
+
+    def cat_slice(self, X: "TensorField | SparseTensor") -> "TensorField":
+        """`slice`, followed in each row by the point's own features."""
+        field = X._input_rows() if isinstance(X, SparseTensor) else X
+        return field._like(kernels.concatenate([self.slice(field)._F, field._F]))
+
+    def _input_rows(self) -> "TensorField":
+        from ._tensor_field import TensorField  # It imports this module.
+
+        features, cells = self._F, self._manager._resolve(self.coordinate_map_key).cells.cells
+        if hasattr(self, "inverse_mapping"):
+            features, cells = take_rows(features, self.inverse_mapping.int()), cells[self.inverse_mapping]
+        return TensorField(features, cells, coordinate_manager=self._manager)

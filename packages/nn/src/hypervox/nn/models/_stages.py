@@ -24,6 +24,6 @@ def residual_stage(
 def initialise(model: nn.Module) -> None:
     """He initialisation by fan-out, for the convolutions that are not transposed."""
     for layer in model.modules():
-        if isinstance(layer, Convolution) and not layer.is_transpose:
+        if isinstance(layer, Convolution):
             fan_out = layer.out_channels * layer.kernel_generator.kernel_volume
             nn.init.normal_(layer.kernel, std=math.sqrt(2 / fan_out))

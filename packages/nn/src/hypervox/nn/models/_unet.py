@@ -6,7 +6,8 @@ from .._batch_norm import BatchNorm
 from .._blocks import BasicBlock, Bottleneck
 from .._convolution import Convolution, ConvolutionTranspose
 from .._relu import ReLU
-from .._sparse_tensor import SparseTensor, cat
+from .._sparse_tensor import SparseTensor
+from .._stacks import cat
 from ._stages import Block, initialise, residual_stage
 
 # Each stage's strided convolution, norm and blocks.

@@ -1,0 +1,27 @@
+"""The base of the layers, and arguments that are one number or one per axis."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import torch
+
+from hypervox import nn
+
+__all__ = ["MinkowskiModuleBase", "StrideType", "convert_to_int_list", "convert_to_int_tensor"]
+
+MinkowskiModuleBase = nn.SparseModule
+StrideType: TypeAlias = int | Sequence[int] | np.ndarray | torch.Tensor
+
+
+def convert_to_int_list(arg: StrideType, dimension: int) -> list[int]:
+    """One integer for each axis."""
+    values = np.asarray(arg.cpu() if isinstance(arg, torch.Tensor) else arg)
+    if values.shape not in ((), (dimension,)):
+        raise ValueError(f"expected one value, or {dimension} (one per axis), not {arg}")
+    return [int(value) for value in np.broadcast_to(values, dimension)]
+
+
+def convert_to_int_tensor(arg: StrideType, dimension: int) -> torch.Tensor:
+    """`convert_to_int_list` as an int32 tensor."""
+    return torch.tensor(convert_to_int_list(arg, dimension), dtype=torch.int32)

@@ -1,0 +1,5 @@
+"""Residual blocks."""
+
+from hypervox.nn import BasicBlock, Bottleneck
+
+__all__ = ["BasicBlock", "Bottleneck"]

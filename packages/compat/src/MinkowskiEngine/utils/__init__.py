@@ -1,0 +1,21 @@
+"""Quantization, collation, initialisation and model summaries."""
+
+from . import gradcheck
+from .collation import SparseCollation, batch_sparse_collate, batched_coordinates, sparse_collate
+from .init import kaiming_normal_
+from .quantization import fnv_hash_vec, ravel_hash_vec, sparse_quantize, unique_coordinate_map
+from .summary import summary
+
+__all__ = [
+    "SparseCollation",
+    "batch_sparse_collate",
+    "batched_coordinates",
+    "fnv_hash_vec",
+    "gradcheck",
+    "kaiming_normal_",
+    "ravel_hash_vec",
+    "sparse_collate",
+    "sparse_quantize",
+    "summary",
+    "unique_coordinate_map",
+]

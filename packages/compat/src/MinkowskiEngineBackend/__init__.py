@@ -1,0 +1,1 @@
+"""MinkowskiEngine's compiled module, of which programs import the enumerations and device queries."""
