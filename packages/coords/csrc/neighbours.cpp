@@ -1,166 +1,12 @@
-// Neighbour maps, by merging sorted keys.
-#include <numeric>
-
+// Neighbour maps, as a table and as lists of pairs.
 #include "coords.h"
-#include "keys.h"
+#include "search.h"
 
 namespace hypervox {
 namespace {
 
-constexpr int64_t kLookAhead = 4;
-
-struct SortedCells {
-  Cells cells;
-  const int32_t* order;
-
-  SortedCells(const Array<int32_t>& array, const Array<int32_t>& permutation)
-      : cells(array), order(permutation.data()) {
-    require(permutation.size() == cells.count, "an order must have one entry per cell");
-  }
-
-  // The keys in ascending order, then sentinels that end every scan.
-  template <class K>
-  Buffer<K> keys(const Layout& layout, bool distinct, int threads) const {
-    constexpr int64_t kChunk = 16384;
-    Buffer<K> sorted(cells.count + kLookAhead);
-    const auto key_at = [&](int64_t rank) {
-      require(0 <= order[rank] && order[rank] < cells.count, "an order names a row that does not exist");
-      return layout.pack<K>(cells[order[rank]]);
-    };
-    parallel_for((cells.count + kChunk - 1) / kChunk, threads, [&](int64_t chunk, int) {
-      const int64_t first = chunk * kChunk, last = std::min(cells.count, first + kChunk);
-      K previous = first ? key_at(first - 1) : K{};
-      for (int64_t rank = first; rank < last; ++rank) {
-        const K key = sorted[rank] = key_at(rank);
-        if (rank && !(previous < key)) {
-          require(previous == key && order[rank - 1] < order[rank], "an order does not sort its cells");
-          require(!distinct, "the cells to search in must be distinct");
-        }
-        previous = key;
-      }
-    });
-    std::fill_n(sorted.data() + cells.count, kLookAhead, K::past_the_end());
-    return sorted;
-  }
-};
-
-template <class K>
-class Search {
- public:
-  Search(const SortedCells& source, const SortedCells& target, const Rows<int64_t>& offsets, const Layout& layout,
-         int threads)
-      : source_count_(source.cells.count), source_keys_(source.keys<K>(layout, true, threads)), own_target_keys_(0) {
-    const bool same = source.cells.data == target.cells.data && source.order == target.order &&
-                      source.cells.count == target.cells.count;
-    if (!same) own_target_keys_ = target.keys<K>(layout, false, threads);
-    target_keys_ = same ? source_keys_.data() : own_target_keys_.data();
-
-    const int64_t columns = offsets.columns;
-    std::vector<int64_t> ascending(offsets.count);
-    std::iota(ascending.begin(), ascending.end(), 0);
-    std::stable_sort(ascending.begin(), ascending.end(), [&](int64_t a, int64_t b) {
-      return std::lexicographical_compare(offsets[a], offsets[a] + columns, offsets[b], offsets[b] + columns);
-    });
-    const int64_t* previous = nullptr;
-    for (const int64_t k : ascending) {
-      const bool continues_run = previous && std::equal(previous, previous + columns - 1, offsets[k]);
-      if (continues_run) moves_.back().repeated = previous[columns - 1] == offsets[k][columns - 1];
-      moves_.push_back({layout.step<K>(offsets[k]), k, continues_run, false});
-      previous = offsets[k];
-    }
-  }
-
-  // For each offset k, calls visit(k, probe). probe(i), for i from 0 to count - 1 in turn, gives the
-  // source rank where the neighbour of target rank first + i would be, and whether it is there.
-  template <class Visit>
-  void block(int64_t first, int64_t count, int32_t* ranks, Visit visit) const {
-    const K *source = source_keys_.data(), *target = target_keys_ + first;
-    for (const Move& move : moves_) {
-      const K step = move.step;
-      const bool passes = !move.repeated;
-      if (!move.continues_run) merge(target, count, step, ranks);
-      visit(move.offset, [=](int64_t i) {
-        // Along the last axis, a neighbour is at or just after the place of the one before.
-        const K wanted = target[i] + step;
-        int64_t rank = ranks[i];
-        if (source[rank] < wanted) rank = gallop(rank, wanted);
-        const bool present = source[rank] == wanted;
-        ranks[i] = static_cast<int32_t>(rank + (present & passes));
-        return std::make_pair(rank, present);
-      });
-    }
-  }
-
- private:
-  struct Move {
-    K step;
-    int64_t offset;
-    bool continues_run;  // Differs from the move before only on the last axis.
-    bool repeated;       // The next move is the same, and must find the same neighbours.
-  };
-
-  // The first rank from `rank` on whose key is not below `wanted`.
-  int64_t gallop(int64_t rank, const K& wanted) const {
-    const K* source = source_keys_.data();
-    int64_t reach = kLookAhead;
-    for (; rank + reach < source_count_ && source[rank + reach] < wanted; reach *= 2) rank += reach;
-    return std::lower_bound(source + rank, source + std::min(rank + reach, source_count_), wanted) - source;
-  }
-
-  // Counting smaller keys, not branching on each, avoids a misprediction per row; several stretches of
-  // rows advance together because each step must wait for the one before.
-  void merge(const K* target, int64_t count, const K& step, int32_t* ranks) const {
-    constexpr int kLanes = 4;
-    const K* source = source_keys_.data();
-    const auto advance = [&](int64_t& rank, int64_t i) {
-      const K wanted = target[i] + step;
-      int64_t smaller = 0;
-      for (int64_t j = 0; j < kLookAhead; ++j) smaller += source[rank + j] < wanted;
-      rank += smaller;
-      if (smaller == kLookAhead) rank = gallop(rank, wanted);
-      ranks[i] = static_cast<int32_t>(rank);
-    };
-    const int64_t stretch = count / kLanes;
-    int64_t rank[kLanes] = {};
-    for (int64_t i = 0; i < stretch; ++i) {
-      for (int lane = 0; lane < kLanes; ++lane) advance(rank[lane], lane * stretch + i);
-    }
-    for (int64_t i = kLanes * stretch; i < count; ++i) advance(rank[kLanes - 1], i);
-  }
-
-  int64_t source_count_;
-  Buffer<K> source_keys_, own_target_keys_;
-  const K* target_keys_;
-  std::vector<Move> moves_;
-};
-
-// Calls visit(block, worker, first rank, rows, k, probe) for each block of sorted targets and each offset.
-template <class Visit>
-void search_blocks(const SortedCells& source, const SortedCells& target, const Rows<int64_t>& offsets,
-                   int64_t block_rows, int threads, Visit visit) {
-  Bounds bounds(target.cells);
-  const bool same = source.cells.data == target.cells.data && source.cells.count == target.cells.count;
-  bounds.widen(Bounds(offsets));
-  if (!same) bounds.include(Bounds(source.cells));
-  const Layout layout(bounds);
-  layout.with_key_type([&](auto key) {
-    const Search<decltype(key)> search(source, target, offsets, layout, threads);
-    Buffer<int32_t> ranks(threads * block_rows);
-    parallel_for((target.cells.count + block_rows - 1) / block_rows, threads, [&](int64_t block, int worker) {
-      const int64_t first = block * block_rows, rows = std::min(block_rows, target.cells.count - first);
-      search.block(first, rows, &ranks[worker * block_rows],
-                   [&](int64_t k, auto probe) { visit(block, worker, first, rows, k, probe); });
-    });
-  });
-}
-
-void check_search(const SortedCells& source, const SortedCells& target, int threads) {
-  require(source.cells.columns == target.cells.columns, "the two sets of cells differ in their number of columns");
-  require(1 <= threads && threads <= 4096, "threads must be from 1 to 4096");
-}
-
 struct Pair {
-  int32_t source_rank, target_rank;
+  int32_t source_rank, place_in_block;
 };
 
 // One worker's pairs, kept until their place in the result is known.
@@ -179,6 +25,32 @@ class alignas(64) PairStore {
   std::vector<Buffer<Pair>> slabs_;
   Pair* next_ = nullptr;
   int64_t free_ = 0;
+};
+
+// Within one set, an offset's pairs turned round are those of its negative. So where the list read
+// backwards is its own negative, only the offsets from zero up are searched.
+struct SearchedOffsets {
+  struct Place {
+    int64_t own, mirror;  // Indices in the whole list; the mirror is -1 where none is derived.
+  };
+  std::vector<int64_t> values;
+  std::vector<Place> places;
+
+  SearchedOffsets(const Rows<int64_t>& offsets, bool within_one_set) {
+    const int64_t last = offsets.count - 1, columns = offsets.columns;
+    bool symmetric = within_one_set;
+    for (int64_t k = 0; k <= last; ++k) {
+      for (int64_t c = 0; c < columns; ++c) symmetric &= offsets[k][c] == -offsets[last - k][c];
+    }
+    for (int64_t k = 0; k <= last; ++k) {
+      const int64_t *first = offsets[k], *end = first + columns;
+      const int64_t* leading = std::find_if(first, end, [](int64_t value) { return value != 0; });
+      const bool paired = symmetric && leading != end;
+      if (paired && *leading < 0) continue;
+      values.insert(values.end(), first, end);
+      places.push_back({k, paired ? last - k : -1});
+    }
+  }
 };
 
 }  // namespace
@@ -212,42 +84,70 @@ py::tuple neighbour_pairs(Array<int32_t> source_array, Array<int32_t> source_ord
   const SortedCells source(source_array, source_order), target(target_array, target_order);
   check_search(source, target, threads);
   require(1 <= block_rows && block_rows <= 1 << 20, "block_rows must be from 1 to 2**20");
-  const Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
-  const int64_t blocks = (target.cells.count + block_rows - 1) / block_rows, segments = blocks * offsets.count;
-  auto start_array = make_array<int64_t>({segments + 1});
+  Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
+  const int64_t volume = offsets.count, blocks = (target.cells.count + block_rows - 1) / block_rows;
+  const SearchedOffsets searched(offsets, source.is(target));
+  offsets.data = searched.values.data(), offsets.count = searched.places.size();
+
+  auto start_array = make_array<int64_t>({blocks * volume + 1});
   int64_t* starts = start_array.mutable_data();
   std::vector<PairStore> stores(threads);
-  Buffer<const Pair*> stored(segments);
+  Buffer<std::pair<const Pair*, const Pair*>> found(offsets.count * blocks);
+  // Visits one searched offset's pairs. Both ranks ascend, so the source's block only moves forward.
+  const auto for_pairs = [&](int64_t j, auto visit) {
+    for (int64_t block = 0, source_block = 0; block < blocks; ++block) {
+      const auto [first, last] = found[j * blocks + block];
+      for (const Pair* pair = first; pair < last; ++pair) {
+        while (pair->source_rank >= (source_block + 1) * block_rows) ++source_block;
+        visit(source_block, pair->source_rank, static_cast<int32_t>(block * block_rows + pair->place_in_block));
+      }
+    }
+  };
   {
     py::gil_scoped_release unlocked;
+    std::fill_n(starts, blocks * volume + 1, 0);
     search_blocks(source, target, offsets, block_rows, threads,
-                  [&](int64_t block, int worker, int64_t first, int64_t rows, int64_t k, auto probe) {
-                    Pair* pairs = stores[worker].reserve(rows);
-                    int64_t found = 0;
+                  [&](int64_t block, int worker, int64_t, int64_t rows, int64_t j, auto probe) {
+                    Pair *pairs = stores[worker].reserve(rows), *end = pairs;
                     for (int64_t i = 0; i < rows; ++i) {
                       const auto [rank, present] = probe(i);
-                      pairs[found] = {static_cast<int32_t>(rank), static_cast<int32_t>(first + i)};
-                      found += present;
+                      *end = {static_cast<int32_t>(rank), static_cast<int32_t>(i)};
+                      end += present;
                     }
-                    stores[worker].keep(found);
-                    stored[block * offsets.count + k] = pairs;
-                    starts[block * offsets.count + k + 1] = found;
+                    stores[worker].keep(end - pairs);
+                    found[j * blocks + block] = {pairs, end};
+                    starts[block * volume + searched.places[j].own + 1] = end - pairs;
                   });
-    starts[0] = 0;
-    std::partial_sum(starts, starts + segments + 1, starts);
+    parallel_for(offsets.count, threads, [&](int64_t j, int) {
+      const int64_t mirror = searched.places[j].mirror;
+      if (mirror < 0) return;
+      std::vector<int64_t> counts(blocks);
+      for_pairs(j, [&](int64_t source_block, int32_t, int32_t) { ++counts[source_block]; });
+      for (int64_t block = 0; block < blocks; ++block) starts[block * volume + mirror + 1] = counts[block];
+    });
+    std::partial_sum(starts, starts + blocks * volume + 1, starts);
   }
-  auto source_rows = make_array<int32_t>({starts[segments]}), target_ranks = make_array<int32_t>({starts[segments]});
+  const int64_t total = starts[blocks * volume];
+  auto source_rows = make_array<int32_t>({total}), target_ranks = make_array<int32_t>({total});
   int32_t *rows = source_rows.mutable_data(), *ranks = target_ranks.mutable_data();
   {
     py::gil_scoped_release unlocked;
-    parallel_for(blocks, threads, [&](int64_t block, int) {
-      for (int64_t segment = block * offsets.count; segment < (block + 1) * offsets.count; ++segment) {
-        const Pair* pair = stored[segment];
-        for (int64_t p = starts[segment]; p < starts[segment + 1]; ++p, ++pair) {
-          rows[p] = source.order[pair->source_rank];
-          ranks[p] = pair->target_rank;
+    parallel_for(offsets.count, threads, [&](int64_t j, int) {
+      const int64_t own = searched.places[j].own, mirror = searched.places[j].mirror;
+      for (int64_t block = 0; block < blocks; ++block) {
+        const auto [first, last] = found[j * blocks + block];
+        for (int64_t i = 0, p = starts[block * volume + own]; i < last - first; ++i, ++p) {
+          rows[p] = source.order[first[i].source_rank];
+          ranks[p] = static_cast<int32_t>(block * block_rows + first[i].place_in_block);
         }
       }
+      if (mirror < 0) return;
+      int64_t open_block = -1, p = 0;
+      for_pairs(j, [&](int64_t source_block, int32_t source_rank, int32_t target_rank) {
+        if (source_block != open_block) p = starts[(open_block = source_block) * volume + mirror];
+        rows[p] = source.order[target_rank];
+        ranks[p++] = source_rank;
+      });
     });
   }
   return py::make_tuple(start_array, source_rows, target_ranks);

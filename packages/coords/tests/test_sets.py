@@ -72,17 +72,21 @@ def test_generate_keeps_aligned_sums(dimension, spread, step):
 
 @every_set
 @pytest.mark.parametrize("same_set", [True, False])
-def test_neighbours_match_brute_force(dimension, spread, same_set):
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_neighbours_match_brute_force(dimension, spread, same_set, symmetric):
     cells = random_cells(dimension, spread)
     source = np.random.default_rng(0).permutation(np.unique(cells[:500], axis=0)).astype(np.int32)
     target = source if same_set else cells[300:]
     scattered = np.random.default_rng(1).integers(-1, 2, (6, dimension))
     run = np.outer([-3, -1, 0, 0, 1, 9, 2**32 - 1], np.eye(dimension, dtype=int)[-1])
     offsets = np.concatenate([scattered, run, run + scattered[0]])
+    if symmetric:
+        offsets = np.concatenate([offsets, -offsets[::-1]])
     expected = brute_table(source, target, offsets)
     assert coords.neighbour_table(source, target, offsets, threads=3).tolist() == expected
 
-    pairs = coords.neighbour_pairs(source, target, offsets, block_rows=37, threads=2)
+    orders = dict.fromkeys(["source_order", "target_order"], coords.sort_order(source)) if same_set else {}
+    pairs = coords.neighbour_pairs(source, target, offsets, block_rows=37, threads=2, **orders)
     segment = np.repeat(np.arange(len(pairs.starts) - 1), np.diff(pairs.starts))
     table = np.full((len(target), len(offsets)), -1)
     table[pairs.order[pairs.ranks], segment % len(offsets)] = pairs.sources
