@@ -21,7 +21,8 @@ _TYPE = "hypervox_dtype"
 def create(path: PathLike, kind: str) -> Iterator[Any]:
     # This version of HDF5 has checksums on its own structures.
     with atomic_write(path) as raw, h5py.File(raw, "w", libver=("v110", "v110"), track_order=True) as file:
-        file.attrs.update(hypervox_kind=kind, hypervox_version=VERSION)
+        file.attrs["hypervox_version"] = VERSION
+        write_note(file, "hypervox_kind", kind)
         yield file
 
 
@@ -32,13 +33,22 @@ def open_file(path: PathLike) -> Iterator[Any]:
         yield file
 
 
+def write_note(item: Any, name: str, text: str) -> None:
+    # Of fixed length: HDF5 keeps other strings in a heap with no checksum, and can hang if that is damaged.
+    item.attrs[name] = np.bytes_(text)
+
+
+def read_note(item: Any, name: str) -> str:
+    return item.attrs.get(name, b"").decode()
+
+
 def stored_kind(file: Any) -> str:
     if "hypervox_kind" not in file.attrs:
         is_nag = any(name.startswith(("level_", "partition_")) for name in file)
         raise FileFormatError(f"{file.filename}: not a file that hypervox saved{'; use read_nag' * is_nag}")
     if (version := file.attrs["hypervox_version"]) != VERSION:
         raise FileFormatError(f"{file.filename}: has format version {version}, but this hypervox reads {VERSION}")
-    return str(file.attrs["hypervox_kind"])
+    return read_note(file, "hypervox_kind")
 
 
 def child(group: Any, name: str) -> Any:
@@ -62,7 +72,7 @@ def write_array(group: Any, name: str, values: Array, integers: tuple[str, ...] 
         raise TypeError(f"cannot store {name!r}, which has type {values.dtype}")
     dataset = group.create_dataset(name, data=values, fletcher32=check and values.ndim > 0 and values.size > 0)
     if own != values.dtype.name:
-        dataset.attrs[_TYPE] = own
+        write_note(dataset, _TYPE, own)
     return dataset
 
 
@@ -75,10 +85,10 @@ def read_array(group: Any, name: str, rows: Any = (), widen: bool = False) -> np
     if dataset.nbytes > stored * (_BEST_RATIO if dataset.compression else 1):
         raise ValueError(f"{dataset.name} promises {dataset.nbytes} bytes, but holds {stored}")
     values = np.asarray(dataset[rows])
-    own = dataset.attrs.get(_TYPE)
+    own = read_note(dataset, _TYPE)
     if own == "str":
         return np.char.decode(values, "utf-8") if values.size else values.astype(str)
-    if values.dtype.kind in "iu" and (own is not None or widen):
+    if values.dtype.kind in "iu" and (own or widen):
         if np.dtype(own or "int64").kind not in "iu":
             raise ValueError(f"{dataset.name} holds integers, not {own}")
         return values.astype(own or "int64", copy=False)
@@ -86,7 +96,7 @@ def read_array(group: Any, name: str, rows: Any = (), widen: bool = False) -> np
 
 
 def note_type(dataset: Any, dtype: np.dtype) -> None:
-    dataset.attrs[_TYPE] = dtype.name
+    write_note(dataset, _TYPE, dtype.name)
 
 
 def link_name(key: str) -> str:

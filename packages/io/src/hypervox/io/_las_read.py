@@ -145,4 +145,15 @@ def _largest_chunk(file: BinaryIO, header: Any, size: int) -> int:
     room = sum(points for points, _ in chunks)
     if header.point_count > room or sum(length for _, length in chunks) > size:
         raise ValueError(f"the header promises {header.point_count} points, which its chunks do not hold")
+    if record[0] == 3:
+        _check_layers(file, header.point_format, start + 8, [length for points, length in chunks if points and length])
     return max(points for points, _ in chunks)
+
+
+def _check_layers(file: BinaryIO, point_format: Any, position: int, lengths: list[int]) -> None:
+    """From point format 6 on, a chunk is its first point, its count, the sizes of its layers, and the layers."""
+    layers = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}[point_format.id] + point_format.num_extra_bytes
+    for length in lengths:
+        if sum(_unpack(file, f"<{layers}I", position + point_format.size + 4, "its last chunk")) > length:
+            raise ValueError(f"the chunk at byte {position} promises more than its {length} bytes")
+        position += length

@@ -121,7 +121,7 @@ def _read_level(group: Any, parent: np.ndarray | None, is_top: bool, wanted: Key
             role = "edge_attributes"
         else:
             role = "metadata"
-        parts[group[name].attrs.get("hypervox_role", role)][name] = values
+        parts[_hdf5.read_note(group[name], "hypervox_role") or role][name] = values
     for folder in (name for name in group if isinstance(child(group, name), h5py.Group)):
         for name in group[folder]:
             key = name if folder in ("_csr_", "_ragged_") else f"{folder}/{name}"
@@ -207,7 +207,7 @@ def _write_level(group: Any, level: Level, owners: Any) -> None:
             _write(group, key, values)
     for role in ("edge_attributes", "metadata"):
         for key, values in getattr(level, role).items():
-            _write(group, key, values).attrs["hypervox_role"] = role
+            _hdf5.write_note(_write(group, key, values), "hypervox_role", role)
     if level.parent is not None:
         _write(group, "super_index", level.parent)
     if level.edges is not None:

@@ -1,5 +1,7 @@
 """PLY files. The vertices are the points; other elements are checked for length and passed over."""
 
+import codecs
+import itertools
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,11 +58,12 @@ def read_ply(path: Path) -> PointCloud:
 
 
 def _read_header(file: BinaryIO) -> tuple[bool, list[_Element]]:
-    if file.readline(64).decode("utf-8-sig", "replace").strip().lower() != "ply":
+    if not file.read(6).removeprefix(codecs.BOM_UTF8).lower().startswith(b"ply"):
         raise ValueError("not a PLY file: its first line is not 'ply'")
+    file.seek(0)
     order = None
     elements: list[_Element] = []
-    for words in _records.header_lines(file):
+    for words in itertools.islice(_records.header_lines(file), 1, None):
         match words:
             case ["end_header"] if order:
                 break

@@ -15,6 +15,8 @@ _BLOCK = 1 << 18
 _JITTER = 1 << 22
 # Events looked at on each side of a window, in case they are slightly out of order.
 _MARGIN = 1024
+# Up to this many events, a scan is about as quick as a search.
+_SHORT_FILE = 1 << 16
 _SENSORS = {"3": (640, 480), "31": (640, 480), "4": (1280, 720), "41": (1280, 720)}
 
 
@@ -77,7 +79,7 @@ def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: 
     records = np.asarray(np.memmap(file, _DAT_RECORD, "r", file.tell(), count))
     stamps = records["t"]
     low, high, time = 0, count, int(stamps[0])
-    if count > 8 * _MARGIN and (start is not None or stop is not None):
+    if count > _SHORT_FILE and (start is not None or stop is not None):
         rows, times = _landmarks(stamps)
         if (np.diff(times) >= 0).all():  # else the file is out of order, and has to be read whole
             low = 0 if start is None else max(_search(stamps, rows, times, start) - _MARGIN, 0)
@@ -92,7 +94,10 @@ def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: 
 
 
 def _landmarks(stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Some rows and their unwrapped times, at most seconds apart, so that wraps are counted without a scan."""
+    """Some rows and their unwrapped times, at most seconds apart, so that wraps are counted without a scan.
+
+    A lull between two samples goes unseen only if it lasts a whole number of wraps, to within `_JITTER`.
+    """
     rows = np.linspace(0, len(stamps) - 1, 256).astype(np.int64)
     while True:
         sample = stamps[rows]

@@ -1,6 +1,8 @@
 """Rows of typed values, in binary or as text: the bodies of PLY and PCD files."""
 
 import itertools
+import os
+import re
 import string
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
@@ -14,11 +16,15 @@ from ._files import bytes_left
 
 _BLOCK = 1 << 16
 _LONGEST_HEADER = 1 << 20
+_LONGEST_LINE = 1 << 16
 
 
 def header_lines(file: BinaryIO) -> Iterator[list[str]]:
     """The words of each line that has any. The caller stops at its format's last line."""
-    while file.tell() < _LONGEST_HEADER and (line := file.readline(_LONGEST_HEADER)):
+    while file.tell() < _LONGEST_HEADER and (line := file.readline(_LONGEST_LINE)):
+        if lone_return := re.search(rb"\r(?!\r?\n)", line):  # the line end of the first PLY files
+            file.seek(lone_return.end() - len(line), os.SEEK_CUR)
+            line = line[: lone_return.end()]
         if words := line.decode("utf-8-sig", "replace").split():
             yield words
     raise ValueError("truncated: the header has no end")

@@ -33,7 +33,7 @@ def read_bin(path: Path) -> PointCloud:
 
 def map_npy(path: PathLike) -> np.ndarray:
     """Mapping checks the header against the file's size before anything is allocated, and never unpickles."""
-    with reading(path, "NPY"):
+    with reading(path, "NPY"), np.errstate(over="raise"):
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
 
 

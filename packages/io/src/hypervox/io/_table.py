@@ -12,10 +12,10 @@ import numpy as np
 
 from ._cloud import PointCloud, from_columns, split_columns
 from ._records import python_rows
-from ._table_layout import COMMENT, KNOWN_FIELDS, NUMBER, Layout, escape, find_layout, split_rows, unescape
+from ._table_layout import KNOWN_FIELDS, NUMBER, Layout, escape, find_layout, is_comment, split_rows, unescape
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
-_MISSING = frozenset(("", "na", "n/a", "#n/a", "null", "none"))
+_MISSING = frozenset(("", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"))
 _INTEGER = re.compile(r"[+-]?\d{1,20}", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -66,24 +66,26 @@ def _read_cells(lines: list[str], layout: Layout) -> list[np.ndarray]:
     """The thorough way, for quotes, text, gaps and decimal commas, and for naming the line of a fault."""
     names = layout.names
     header = next(split_rows([layout.header], layout.separator))[1] if layout.header else None
-    needed = len(names) if layout.separator is None else 1 + max(map(names.index, "xyz"))
+    axes = [names.index(axis) for axis in "xyz"]
     columns: list[list[str]] = [[] for _ in names]
     numbers = []
     for number, cells in split_rows(lines[layout.start :], layout.separator):
         number += layout.start
         if not cells or cells == header:
             continue
-        if cells[0].startswith(COMMENT) and not (
-            len(cells) == len(names) and NUMBER.fullmatch(cells[names.index("x")])
-        ):
+        # A leading column of names may hold "#12", and a spreadsheet shows a number that is too wide as "####".
+        could_be_row = len(cells) == len(names) and (0 not in axes or (set(cells[0]) == {"#"} and len(cells[0]) > 3))
+        if is_comment(cells[0]) and not could_be_row:
             continue
         # Empty cells at the end are fine, but a row without their separators has been cut short.
         is_short = len(cells) < len(names) and lines[number - 1].count(layout.separator or " ") < len(names) - 1
-        if is_short or not needed <= len(cells) <= len(names):
+        if is_short or len(cells) > len(names) or (layout.separator is None and len(cells) < len(names)):
             line = lines[number - 1].strip()[:80]
             raise ValueError(f"line {number} has {len(cells)} values, but there are {len(names)} columns: {line!r}")
         numbers.append(number)
         cells += [""] * (len(names) - len(cells))
+        if all(cells[axis].lower() in _MISSING for axis in axes):  # a hole in an organised cloud
+            cells = ["nan" if column in axes else cell for column, cell in enumerate(cells)]
         for column, cell in zip(columns, cells, strict=True):
             column.append(cell)
     is_numeric = [_is_numeric(name, column, numbers) for name, column in zip(names, columns, strict=True)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ._scans import default_names
 
 NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
-COMMENT = ("#", "//")
+_SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 KNOWN_FIELDS = {"intensity", "classification", "label", "instance", "red", "green", "blue", "alpha", "nir", "gps_time"}
 _SEPARATORS = ("\t", ";", ",", "|", None)  # None is any run of white space
 _AXES = (("x", "easting"), ("y", "northing"), ("z", "elevation", "height", "altitude"))
@@ -22,6 +22,10 @@ class Layout(NamedTuple):
     names: list[str]
     header: str | None
     start: int  # the first line after the title and the header
+
+
+def is_comment(text: str) -> bool:
+    return text.startswith(("#", "//")) and not _SHEET_ERROR.match(text)
 
 
 def split_rows(lines: Iterable[str], separator: str | None) -> Iterator[tuple[int, list[str]]]:
@@ -67,12 +71,12 @@ def _split(line: str, separator: str | None) -> list[str]:
 def _confirm(lines: list[str], number: int, separator: str | None, names: list[str]) -> Layout | None:
     """Tell a header from a title that mentions x, y and z, by the row that follows."""
     following = (line for line in lines[number + 1 : number + 100] if line.strip(" \t;,|\r\n"))
-    row = next((line for line in following if not line.startswith(COMMENT)), None)
+    row = next((line for line in following if not is_comment(line) and not line.strip().isdecimal()), None)
     if row is not None:
-        if lines[number].startswith(COMMENT):  # numpy.savetxt's header need not use the rows' separator
+        if is_comment(lines[number]):  # numpy.savetxt's header need not use the rows' separator
             separator = next((s for s in (separator, *_SEPARATORS) if len(_split(row, s)) == len(names)), separator)
         cells = _split(row, separator)
-        if (separator is None or lines[number].startswith(COMMENT)) and len(cells) < len(names):
+        if (separator is None or is_comment(lines[number])) and len(cells) < len(names):
             return None
         if not any(NUMBER.fullmatch(cell) for cell in cells) and any(
             _column_names(_split(row, other)) for other in _SEPARATORS
@@ -100,7 +104,7 @@ def _column_names(cells: list[str]) -> list[str] | None:
 
 def _check_title(lines: list[str], separator: str | None, width: int) -> None:
     """Refuse to pass over a damaged row, or a header that puts who knows what in the first three columns."""
-    above = [(n, _split(line, separator)) for n, line in enumerate(lines, 1) if not line.startswith(COMMENT)]
+    above = [(n, _split(line, separator)) for n, line in enumerate(lines, 1) if not is_comment(line)]
     above = [(number, cells) for number, cells in above if cells]
     for number, cells in above:
         numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
