@@ -21,18 +21,19 @@ def import_minkowski() -> Any:
 
 class MinkowskiLayers:
     def __init__(self) -> None:
-        self.me = import_minkowski()
-        self.norm, self.relu, self.cat = self.me.MinkowskiBatchNorm, self.me.MinkowskiReLU, self.me.cat
-        self.chain, self.tensor = nn.Sequential, self.me.SparseTensor
+        me = import_minkowski()
+        self.norm, self.relu, self.cat = me.MinkowskiBatchNorm, me.MinkowskiReLU, me.cat
+        self.convolution, self.transposed = me.MinkowskiConvolution, me.MinkowskiConvolutionTranspose
+        self.chain, self.tensor = nn.Sequential, me.SparseTensor
 
     def conv(self, cin: int, cout: int, size: int, level: int) -> nn.Module:
-        return self.me.MinkowskiConvolution(cin, cout, kernel_size=size, dimension=3)
+        return self.convolution(cin, cout, kernel_size=size, dimension=3)
 
     def down(self, cin: int, cout: int, level: int) -> nn.Module:
-        return self.me.MinkowskiConvolution(cin, cout, kernel_size=2, stride=2, dimension=3)
+        return self.convolution(cin, cout, kernel_size=2, stride=2, dimension=3)
 
     def up(self, cin: int, cout: int, level: int) -> nn.Module:
-        return self.me.MinkowskiConvolutionTranspose(cin, cout, kernel_size=2, stride=2, dimension=3)
+        return self.transposed(cin, cout, kernel_size=2, stride=2, dimension=3)
 
     def features(self, x: Any) -> Tensor:
         return x.F

@@ -71,7 +71,7 @@ def measure(args: argparse.Namespace) -> dict[str, object]:
     report = {"scene": args.scan.stem if args.scan else "synthetic", "voxels": len(cells), "gflop": flop / 1e9}
     net.eval()
     if args.fuse:
-        importlib.import_module("hypervox.nn").fuse(net)
+        net = importlib.import_module("hypervox.nn").fuse(net)
     report["infer_s"] = median_seconds(torch.no_grad()(logits), args.repeats, args.device)
     if not args.no_train:
         net.train()

@@ -12,6 +12,7 @@ from ._convolution import (
     ConvolutionTranspose,
     GenerativeConvolutionTranspose,
 )
+from ._fuse import fuse
 from ._kernel_generator import KernelGenerator, RegionType
 from ._keys import CoordinateMapKey
 from ._manager import CoordinateManager
@@ -166,6 +167,7 @@ __all__ = [
     "clear_global_coordinate_manager",
     "dense_coordinates",
     "functional",
+    "fuse",
     "global_coordinate_manager",
     "models",
     "set_global_coordinate_manager",

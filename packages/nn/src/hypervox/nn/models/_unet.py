@@ -13,6 +13,8 @@ from ._stages import Block, initialise, residual_stage
 # Each stage's strided convolution, norm and blocks.
 _DOWN = tuple((f"conv{i}p{2 ** (i - 1)}s2", f"bn{i}", f"block{i}") for i in range(1, 5))
 _UP = tuple((f"convtr{i}p{2 ** (8 - i)}s2", f"bntr{i}", f"block{i + 1}") for i in range(4, 8))
+# Every convolution and norm that `relu` follows.
+UNITS = [("conv0p1s1", "bn0"), *(names[:2] for names in _DOWN + _UP)]
 
 
 class MinkUNetBase(nn.Module):
