@@ -83,7 +83,7 @@ class Checkpoint:
         except KeyError as error:
             raise io.FileFormatError(f"{path}: the checkpoint lacks {error}") from error
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
-            raise io.FileFormatError(f"{path}: the checkpoint is malformed: {error}") from error
+            raise io.FileFormatError(f"{path}: the checkpoint is malformed: {' '.join(str(error).split())}") from error
 
 
 def _read(path: Path) -> Any:

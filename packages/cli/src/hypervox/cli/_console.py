@@ -8,7 +8,8 @@ from tqdm import tqdm
 
 
 def progress(title: str, total: int | None, unit: str, *, hidden: bool, initial: int = 0) -> Any:
-    """A bar on standard error, which is redrawn seldom when that is a log file."""
+    """A bar on standard error, which is redrawn seldom when that is a log file. Quick passes over files show none."""
+    interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(
         desc=title,
         total=total,
@@ -17,7 +18,8 @@ def progress(title: str, total: int | None, unit: str, *, hidden: bool, initial:
         unit_scale=unit == "points",
         leave=False,
         disable=hidden,
-        mininterval=0.2 if sys.stderr.isatty() else 10,
+        mininterval=interval,
+        delay=0 if unit == "steps" else interval,
     )
 
 

@@ -17,7 +17,7 @@ from ._blocks import Blocks
 from ._checkpoint import Checkpoint, Model
 from ._classes import IGNORED, codes_of
 from ._console import progress, warn
-from ._features import columns_of, network_input
+from ._features import columns_of, local_cells, network_input
 from ._networks import Scorer, receptive_field
 from ._processes import Process
 from ._scans import CHUNK, chunks_of, in_voxels, is_streamed, naming, placed_rows
@@ -26,6 +26,8 @@ from ._spill import Spill
 
 _ANSWER = np.dtype([("row", "i8"), ("class", "i2")])
 _SUSPICIOUS_RATIO = 20
+# At this limit each point is already labelled 81 times.
+_MAX_OVERLAP_IN_BLOCKS = 4
 
 
 def load_model(path: Path) -> Model:
@@ -50,6 +52,9 @@ class Labeller:
     ) -> None:
         self._model, self._process, self._block_size, self._scratch = model, process, block_size, scratch
         self._overlap = receptive_field(model.network) if overlap is None else overlap
+        if self._overlap > _MAX_OVERLAP_IN_BLOCKS * block_size:
+            least = -(-self._overlap // _MAX_OVERLAP_IN_BLOCKS)
+            raise ValueError(f"an overlap of {self._overlap} voxels needs a --block-size of at least {least}")
         self._skip_nan, self._quiet = skip_nan, quiet or not process.is_first
         self._scorer = Scorer(copy.deepcopy(model.network).eval()).to(process.device)
 
@@ -77,6 +82,18 @@ class Labeller:
                     yield cloud, _classes_of_rows(answers, start, start + len(cloud))
                     start += len(cloud)
                     bar.update(len(cloud))
+
+    def check(self, paths: Sequence[Path]) -> None:
+        """Try the start of each labelled file, so that a missing field is found before long work and not after."""
+        for path in self._process.share(paths):
+            with naming(path):
+                cloud = next(chunks_of(path))
+                codes_of(cloud, self._model.classes.field)
+                placed = placed_rows(cloud, self._skip_nan)
+                for field in self._model.features.fields:
+                    field.standardised(columns_of(cloud, field.name, placed))
+                if len(positions := in_voxels(cloud.xyz[placed], self._model.voxel_size)):
+                    local_cells(positions)
 
     def evaluate(self, paths: Sequence[Path]) -> Scores:
         """Compare predictions with the files' own labels. The processes share the files, and all get the result."""

@@ -9,7 +9,7 @@ from hypervox import nn
 SMALL = "small"
 
 
-def _unit(convolution: nn.Convolution) -> torch.nn.Sequential:
+def _unit(convolution: nn.ConvolutionBase) -> torch.nn.Sequential:
     return torch.nn.Sequential(convolution, nn.BatchNorm(convolution.out_channels), nn.ReLU(inplace=True))
 
 
@@ -86,7 +86,7 @@ def receptive_field(network: torch.nn.Module) -> int:
     stride-2 convolutions and declares its layers in the order in which they run.
     """
     reach, stride = 0, 1
-    for layer in reversed([module for module in network.modules() if isinstance(module, nn.Convolution)]):
+    for layer in reversed([module for module in network.modules() if isinstance(module, nn.ConvolutionBase)]):
         size, step = layer.kernel_generator.kernel_size[0], layer.kernel_generator.kernel_stride[0]
         if step == 1:
             reach += size // 2 * stride

@@ -60,8 +60,14 @@ def add_block_options(parser: argparse.ArgumentParser) -> None:
         help="context round each block (default: the receptive field, which gives the labels of a single pass)",
     )
     group.add_argument(
-        "--scratch", type=Path, metavar="FOLDER", help="where points wait on disk (default: the temporary folder)"
+        "--scratch", type=folder, metavar="FOLDER", help="where points wait on disk (default: the temporary folder)"
     )
+
+
+def folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {text}")
+    return Path(text)
 
 
 def check_inputs(paths: Iterable[Path]) -> None:

@@ -57,7 +57,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="N",
         help="crops in a step, over all processes (default: 4, or one for each process if that is more)",
     )
-    add("--crop-voxels", type=whole(1), default=8000, metavar="N", help="the size of a crop" + _DEFAULT)
+    add("--crop-voxels", type=whole(1), default=5000, metavar="N", help="the size of a crop" + _DEFAULT)
     add("--learning-rate", type=positive, default=0.01, metavar="RATE", help="AdamW's highest rate" + _DEFAULT)
     add("--weight-decay", type=non_negative, default=0.05, metavar="DECAY", help="AdamW's decay" + _DEFAULT)
     add("--no-augment", dest="augment", action="store_false", help="do not turn, mirror, stretch or shift crops")

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,12 @@ import torch
 
 from ._batches import Batches
 from ._checkpoint import Checkpoint, Model
-from ._classes import codes_of
 from ._console import printable, progress, warn
-from ._features import columns_of, expand_names
+from ._features import expand_names
 from ._labeller import Labeller
 from ._metrics_log import MetricsLog
 from ._networks import architecture_named
 from ._processes import Process
-from ._scans import chunks_of, naming, placed_rows
 from ._scores import Scores
 from ._trainer import Settings, Trainer
 from ._training_set import TrainingSet, load_training_set
@@ -39,7 +36,8 @@ def train(options: argparse.Namespace, process: Process) -> None:
     )
     torch.manual_seed(settings.seed)
     model = Model.untrained(architecture, options.voxel_size, data.features, data.classes)
-    _check_validation_files(process.share(options.val), model, options.skip_nan)
+    if options.val:
+        Labeller.from_options(model, options, process).check(options.val)
     checkpoint = Checkpoint(model, {**dataclasses.asdict(settings), "checksum": data.checksum}, step=0)
     if options.resume and options.out.exists():
         checkpoint = _resumed(options.out, checkpoint)
@@ -99,17 +97,6 @@ def _run_steps(
 
 def _validate(model: Model, options: argparse.Namespace, process: Process) -> Scores:
     return Labeller.from_options(model, options, process).evaluate(options.val)
-
-
-def _check_validation_files(paths: Iterable[Path], model: Model, skip_nan: bool) -> None:
-    """Find a missing field before the training, not after it."""
-    for path in paths:
-        with naming(path):
-            cloud = next(chunks_of(path))
-            rows = placed_rows(cloud, skip_nan)
-            codes_of(cloud, model.classes.field)
-            for field in model.features.fields:
-                field.standardised(columns_of(cloud, field.name, rows))
 
 
 def _resumed(path: Path, fresh: Checkpoint) -> Checkpoint:

@@ -1,0 +1,82 @@
+"""Two gloo processes against one. Run as a script under torchrun, this file is the two."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from hypervox import io, nn
+from hypervox.cli._batches import Batches
+from hypervox.cli._networks import build_network
+from hypervox.cli._processes import Process
+from hypervox.cli._trainer import Settings, Trainer
+from hypervox.cli._training_set import load_training_set
+
+# Three crops are shared unequally, and one leaves the second process with nothing.
+BATCH_SIZES = (3, 1)
+
+
+def network_and_batch(scans, places):
+    data = load_training_set([scans / "a.laz"], 0.5)
+    torch.manual_seed(0)
+    coordinates, features, votes = Batches(data, places, 400, augment=True, seed=0)[0]
+    return build_network("small", features.shape[1], 3).double(), (coordinates, features.double(), votes.double())
+
+
+def outcome(network):
+    return {**{name: p.grad for name, p in network.named_parameters()}, **dict(network.named_buffers())}
+
+
+def record_gradients(scans):
+    process = Process.current("cpu")
+    with process.connected():
+        for size in BATCH_SIZES:
+            network, batch = network_and_batch(scans, process.share(range(size)))
+            trainer = Trainer(network, Settings(1, size, 400, 0.01, 0, True, "float32", 0), process)
+            loss = trainer.backward(batch)["loss"]
+            torch.save((len(batch[0]), loss, outcome(trainer.network)), f"{size}-{process.rank}.pt")
+
+
+def test_gradients_equal_those_of_one_process_on_the_joined_batch(torchrun, scans):
+    torchrun(__file__, scans)
+    for size in BATCH_SIZES:
+        network, (coordinates, features, votes) = network_and_batch(scans, range(size))
+        voxel, label = votes.nonzero().repeat_interleave(votes[votes > 0].long(), 0).T
+        loss = torch.nn.functional.cross_entropy(network(nn.SparseTensor(features, coordinates)).F[voxel], label)
+        loss.backward()
+        rows, losses, outcomes = zip(*(torch.load(f"{size}-{rank}.pt") for rank in range(2)), strict=True)
+        assert rows[0] > rows[1] and sum(rows) == len(features) and (rows[1] == 0) == (size == 1)
+        assert losses == pytest.approx([loss.item()] * 2, rel=1e-12)
+        for found in outcomes:
+            torch.testing.assert_close(found, outcome(network), rtol=1e-8, atol=1e-11)
+
+
+def test_torchrun_trains_and_validates_as_one_process_does(torchrun, run, scans, brief):
+    files = [scans / "a.laz", scans / "b.laz"]
+    common = ["train", files[0], *brief, "--steps=3", "--batch-size=3", "--device=cpu", "--val", *files]
+    printed = torchrun("-m", "hypervox.cli", *common, "--out=two.pt", "--metrics=two.log", "--workers=1").stdout
+    run(*common, "--out=one.pt", "--metrics=one.log")
+    one, two = ([json.loads(line) for line in Path(f"{n}.log").read_text().splitlines()] for n in ("one", "two"))
+    assert [record["voxels"] for record in two] == [record["voxels"] for record in one]
+    assert [record["loss"] for record in two] == pytest.approx([record["loss"] for record in one], rel=1e-2)
+    table = run("evaluate", "two.pt", *files, "--no-plot", "--device=cpu").out
+    assert printed.endswith(table) and printed.count("mean IoU") == 1
+
+
+def test_predict_shares_files_among_ranks(run, model, scans, monkeypatch):
+    files = [scans / "a.laz", scans / "b.laz"]
+    run("predict", model, *files, "--out=whole", "--device=cpu")
+    for rank, file in enumerate(files):
+        for name, value in (("RANK", rank), ("LOCAL_RANK", rank), ("WORLD_SIZE", 2)):
+            monkeypatch.setenv(name, str(value))
+        run("predict", model, *files, f"--out=rank{rank}", "--device=cpu")
+        (written,) = Path(f"rank{rank}").iterdir()
+        found, expected = (io.read_points(path).fields["classification"] for path in (written, f"whole/{file.name}"))
+        assert np.array_equal(found, expected)
+
+
+if __name__ == "__main__":
+    record_gradients(Path(sys.argv[1]))
