@@ -160,7 +160,15 @@ def test_a_wheel_is_rebuilt_only_when_its_source_changes(clone, tmp_path):
 def test_the_built_root_names_its_packages_by_version(wheels):
     (root,) = importlib.metadata.distributions(path=[str(wheels["hypervox"])])
     version = read_project(ROOT)["version"]
-    assert {line for line in root.requires if "extra" not in line} == {f"{name}=={version}" for name in PACKAGES}
+    assert {line for line in root.requires if "; extra" not in line} == {f"{name}=={version}" for name in PACKAGES}
+
+
+def test_an_installer_that_asks_only_for_metadata_sees_the_packages(clone, tmp_path):
+    from build import ProjectBuilder
+
+    root = importlib.metadata.Distribution.at(ProjectBuilder(clone).metadata_path(tmp_path))
+    paths = {f"{name} @ {(clone / 'packages' / package.folder.name).as_uri()}" for name, package in PACKAGES.items()}
+    assert {line for line in root.requires if "; extra" not in line} == paths
 
 
 @pytest.mark.skipif(not shutil.which("readelf"), reason="needs binutils")
@@ -189,7 +197,7 @@ def test_a_package_with_only_what_it_depends_on(name, environment, wheels):
 @pytest.mark.usefixtures("wheels")
 def test_everything_from_wheels(environment):
     environment.lend("torch")
-    environment.install(*(path for path in ROOT.glob(*documented("docs/install.md", r"dist/.*"))))
+    environment.install(*ROOT.glob(*documented("docs/install.md", r"dist/.*")))
     environment.use_everything()
     environment.run_demo()
 
