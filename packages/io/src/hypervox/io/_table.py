@@ -31,7 +31,7 @@ def read_table(path: Path) -> PointCloud:
     # A PTS file puts its number of points before each scan, and CloudCompare can put it after the header.
     counts = []
     for number in range(len(lines) if is_pts else min(layout.start + 1, len(lines))):
-        word = lines[number].strip(" \t,;\r\n")
+        word = lines[number].rstrip(" \t,;\r\n").lstrip(" ")
         if len(word) < 19 and word.isdecimal() and (is_pts or number == layout.start):
             counts.append(int(word))
             lines[number] = ""
@@ -46,6 +46,8 @@ def _read_plain(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
     rows = [line for line in lines[layout.start :] if line.strip()]
     if not rows:
         return None
+    if layout.separator == ";" and not any("." in row for row in rows):
+        rows = [row.replace(",", ".") for row in rows]
     try:
         table = np.loadtxt(rows, delimiter=layout.separator, comments=None, ndmin=2)
     except ValueError:
