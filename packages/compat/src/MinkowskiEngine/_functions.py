@@ -261,9 +261,9 @@ class _LayerFunction:
         return self.transposed if layer.is_transpose else self.plain
 
 
-ConvolutionBase.conv = _LayerFunction(  # type: ignore[assignment]
+ConvolutionBase.conv = _LayerFunction(  # type: ignore[attr-defined]
     "conv", MinkowskiConvolutionFunction, MinkowskiConvolutionTransposeFunction
 )
-PoolingBase.pooling = _LayerFunction(  # type: ignore[assignment]
+PoolingBase.pooling = _LayerFunction(  # type: ignore[attr-defined]
     "pooling", MinkowskiLocalPoolingFunction, MinkowskiLocalPoolingTransposeFunction
 )

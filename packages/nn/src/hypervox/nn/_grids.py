@@ -62,7 +62,7 @@ def to_dense(
         extent = [shape[0], *shape[2:]]
         require((places < places.new_tensor(extent)).all(), "a cell lies outside the box of the given shape")
     dense = features.new_zeros(extent[0], features.shape[1], *extent[1:])
-    dense[(places[:, 0], slice(None), *places[:, 1:].unbind(1))] = features
+    dense.movedim(1, -1).index_put_(places.unbind(1), features)
     return dense, *_described(found, corner)
 
 

@@ -1,0 +1,80 @@
+"""Time pooling, channelwise convolution and interpolation beside a 3x3x3 convolution of the same width.
+
+Prints one JSON object of median milliseconds. `cached` finds the layer's map in the manager, `fresh` builds it, and
+`training` is a forward and backward pass on a cached map. Interpolation, at one point per voxel, always builds its map.
+`slowest_over_convolution` is the largest ratio of any layer to the convolution.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from scenes import add_scene_arguments, scene_cells
+from torch import Tensor
+
+from hypervox import nn
+
+Layer = Callable[[nn.SparseTensor], nn.SparseTensor | Tensor]
+
+
+def layers(channels: int, points: Tensor) -> dict[str, Layer]:
+    return {
+        "convolution": nn.Convolution(channels, channels, 3, dimension=3).to(points.device),
+        "channelwise": nn.ChannelwiseConvolution(channels, 3, dimension=3).to(points.device),
+        "sum_pooling": nn.SumPooling(3, dimension=3),
+        "average_pooling": nn.AvgPooling(3, dimension=3),
+        "max_pooling": nn.MaxPooling(3, dimension=3),
+        "max_pooling_2_stride_2": nn.MaxPooling(2, 2, dimension=3),
+        "global_average": nn.GlobalAvgPooling(),
+        "global_max": nn.GlobalMaxPooling(),
+        "interpolation": lambda x: x.features_at_coordinates(points),
+    }
+
+
+def milliseconds(layer: Layer, x: nn.SparseTensor, gradient: Tensor | None = None) -> float:
+    synchronise = torch.cuda.synchronize if x.F.is_cuda else torch.cpu.synchronize
+    x.F.grad = None
+    synchronise()
+    start = time.perf_counter()
+    with torch.set_grad_enabled(gradient is not None):
+        out = layer(x)
+        if gradient is not None:
+            features = out if isinstance(out, Tensor) else out.F
+            features.backward(gradient[: len(features)])
+    synchronise()
+    return 1000 * (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add_scene_arguments(parser)
+    parser.add_argument("--channels", type=int, default=64)
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--repeats", type=int, default=7)
+    args = parser.parse_args()
+
+    torch.manual_seed(0)
+    cells = torch.from_numpy(scene_cells(args)).to(args.device)
+    points = cells + torch.nn.functional.pad(torch.rand(len(cells), 3, device=args.device) - 0.5, (1, 0))
+    features, gradient = torch.randn(2, len(cells), args.channels, device=args.device)
+    features = features.clone().requires_grad_()
+    times: dict[str, dict[str, float]] = {}
+    for name, layer in layers(args.channels, points).items():
+        runs = []
+        for _ in range(args.repeats + 1):
+            x = nn.SparseTensor(features, cells)
+            fresh, cached, _, training = (milliseconds(layer, x, g) for g in (None, None, gradient, gradient))
+            runs.append({"cached": cached, "fresh": fresh, "training": training})
+        times[name] = {kind: round(statistics.median(run[kind] for run in runs[1:]), 2) for kind in runs[0]}
+    others = [row for name, row in times.items() if name != "convolution"]
+    ratios = {kind: round(max(row[kind] for row in others) / base, 2) for kind, base in times["convolution"].items()}
+    print(
+        json.dumps({"voxels": len(cells), "channels": args.channels, "ms": times, "slowest_over_convolution": ratios})
+    )
+
+
+if __name__ == "__main__":
+    main()
