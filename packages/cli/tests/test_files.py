@@ -64,6 +64,7 @@ def test_what_cannot_be_converted(run, fails):
     io.write_points("gaps.pcd", io.PointCloud([[0, 0, np.nan], [1, 2, 3]]))
     assert "NaN" in fails("convert", "gaps.pcd", "out.laz")
     assert "encoding" in fails("convert", "gaps.pcd", "out.ply", "--encoding=compressed")
+    assert "name one output" in fails("convert", "gaps.pcd")
     assert "also an input" in fails("convert", "gaps.pcd", "./gaps.pcd")
     assert "NaN" in fails("voxelize", "gaps.pcd", "out.laz", "--voxel-size=1")
     for command in (["convert"], ["voxelize", "--voxel-size=1"]):
@@ -76,7 +77,7 @@ def test_voxelize(run, scans, cloud, keep):
     size, members = np.array([3, 3, 1.5]), defaultdict(list)
     for row, cell in enumerate(np.floor(cloud.xyz / size).tolist()):
         members[tuple(cell)].append(row)
-    run("voxelize", scans / "b.laz", "--voxel-size=3,3,1.5", f"--keep={keep}", "--out=out.laz")
+    run("voxelize", scans / "b.laz", "--voxel-size=3,3,1.5", f"--keep={keep}", "out.laz")
     result = io.read_points("out.laz")
     assert result.fields["count"].tolist() == list(map(len, members.values()))
     for voxel, (cell, rows) in enumerate(members.items()):

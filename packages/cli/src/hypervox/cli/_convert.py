@@ -7,7 +7,7 @@ from typing import Any
 
 from hypervox import io
 
-from ._options import add_destination, check_inputs, check_outputs
+from ._options import add_destination, check_inputs, check_outputs, destination_of
 from ._scans import HDF5_SUFFIXES, chunks_of, is_streamed, naming, placed_rows, read_whole, write_whole
 
 
@@ -27,7 +27,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    source, output = options.file, options.out or options.destination
+    source, output = options.file, destination_of(options)
     check_inputs([source])
     check_outputs([output], [source], (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES))
     count = 0

@@ -1,7 +1,6 @@
 """Labelling a file of any size: sort its points into blocks on disk, label each, and read the file again."""
 
 import argparse
-import copy
 import math
 import tempfile
 from collections import Counter
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hypervox import io, quantize
+from hypervox import io, nn, quantize
 
 from ._blocks import Blocks
 from ._checkpoint import Checkpoint, Model
@@ -56,7 +55,7 @@ class Labeller:
             least = -(-self._overlap // _MAX_OVERLAP_IN_BLOCKS)
             raise ValueError(f"an overlap of {self._overlap} voxels needs a --block-size of at least {least}")
         self._skip_nan, self._quiet = skip_nan, quiet or not process.is_first
-        self._scorer = Scorer(copy.deepcopy(model.network).eval()).to(process.device)
+        self._scorer = Scorer(nn.fuse(model.network)).to(process.device)
 
     @classmethod
     def from_options(cls, model: Model, options: argparse.Namespace, process: Process) -> "Labeller":

@@ -50,9 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
+        from importlib.metadata import distributions
 
-        print("hypervox", version("hypervox-cli"))
+        print("hypervox", next((found.version for found in distributions(name="hypervox-cli")), "(not installed)"))
         parser.exit()
 
 

@@ -94,6 +94,12 @@ def check_outputs(paths: Sequence[Path], inputs: Iterable[Path], suffixes: Seque
 
 def add_destination(parser: argparse.ArgumentParser, help: str) -> None:
     """The output of a command with one input, which may simply follow it."""
-    group = parser.add_mutually_exclusive_group(required=True)
-    group.add_argument("destination", nargs="?", type=Path, metavar="OUT", help=help)
-    group.add_argument("--out", type=Path, help="the same, as an option")
+    # With nargs="?", argparse would not take it after an option.
+    parser.add_argument("destination", type=Path, metavar="OUT", help=help).required = False
+    parser.add_argument("--out", type=Path, help="the same, as an option")
+
+
+def destination_of(options: argparse.Namespace) -> Path:
+    if (options.out is None) == (options.destination is None):
+        raise ValueError("name one output, either after the input or with --out")
+    return options.out or options.destination

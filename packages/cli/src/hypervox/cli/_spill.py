@@ -1,6 +1,7 @@
 """Records that wait on disk, in groups."""
 
 import os
+from array import array
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -16,7 +17,7 @@ class Spill:
 
     def __init__(self, file: BinaryIO, dtype: np.typing.DTypeLike) -> None:
         self._file, self.dtype = file, np.dtype(dtype)
-        self._runs: dict[Key, list[tuple[int, int]]] = {}
+        self._runs: dict[Key, array[int]] = {}  # positions and counts in turn; a shuffled file makes many
 
     def add(self, keys: np.ndarray, records: np.ndarray) -> list[Key]:
         """File each record under its row of integer `keys`, and return the distinct keys."""
@@ -29,12 +30,12 @@ class Spill:
         self._file.write(records.take(order).view(np.uint8).data)
         distinct = list(map(tuple, keys[groups.index].tolist()))
         for key, count in zip(distinct, groups.counts.tolist(), strict=True):
-            self._runs.setdefault(key, []).append((position, count))
+            self._runs.setdefault(key, array("q")).extend((position, count))
             position += count * self.dtype.itemsize
         return distinct
 
     def runs(self, key: Key) -> Iterator[np.ndarray]:
-        for position, count in self._runs.get(key, []):
+        for position, count in np.reshape(self._runs.get(key, ()), (-1, 2)).tolist():
             self._file.seek(position)
             yield np.frombuffer(self._file.read(count * self.dtype.itemsize), self.dtype)
 

@@ -10,7 +10,7 @@ import numpy as np
 from hypervox import io, quantize
 
 from ._features import COLOUR
-from ._options import add_destination, check_inputs, check_outputs, positive
+from ._options import add_destination, check_inputs, check_outputs, destination_of, positive
 from ._scans import HDF5_SUFFIXES, LABEL_FIELDS, naming, placed_rows, read_whole, write_whole
 
 _COUNT = "count"
@@ -46,7 +46,7 @@ def _sizes(text: str) -> list[float]:
 
 
 def run(options: argparse.Namespace) -> None:
-    source, output = options.file, options.out or options.destination
+    source, output = options.file, destination_of(options)
     check_inputs([source])
     check_outputs([output], [source], (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES))
     with naming(source):
