@@ -1,126 +1,141 @@
-// A pool of large blocks. Touching fresh small pages costs several times as much as filling them, so
-// blocks sit on huge pages and are reused.
+// The memory pool. Touching fresh pages costs several times as much as filling them, so large blocks
+// are cut from regions of huge pages, tightest gap first, which keeps reusing the same pages
+// whatever sizes come and go. Other systems, and sanitized builds, use the heap.
 #include <algorithm>
-#include <deque>
+#include <iterator>
+#include <list>
+#include <map>
 #include <mutex>
 #include <new>
 
 #include "runtime.h"
 
-#ifdef __linux__
+#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
+#define HYPERVOX_POOL
 #include <pthread.h>
 #include <sys/mman.h>
-#include <unistd.h>
 #endif
 
 namespace hypervox {
 namespace {
 
-constexpr size_t kHeader = 64;  // Holds the block's capacity, and keeps the data aligned.
-constexpr size_t kIdleFloor = size_t{256} << 20;
-constexpr size_t kMaxIdleBlocks = 256;
-#ifdef __SANITIZE_ADDRESS__
-constexpr size_t kSmallestPooled = ~size_t{0};  // Reuse and slack would hide overruns.
-#else
+constexpr size_t kHeader = 64;  // Holds the block's size, and keeps the data aligned.
+
+#ifdef HYPERVOX_POOL
 constexpr size_t kSmallestPooled = size_t{128} << 10;
-#endif
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kSmallestRegion = size_t{512} << 20;  // Address space: only touched pages take memory.
+constexpr size_t kKeptIdle = size_t{256} << 20;
 
-size_t& capacity_of(void* block) { return *static_cast<size_t*>(block); }
+uintptr_t round_down(uintptr_t value, size_t unit) { return value / unit * unit; }
+uintptr_t round_up(uintptr_t value, size_t unit) { return round_down(value + unit - 1, unit); }
 
-void* heap_block(size_t bytes) {
-  void* block = ::operator new(bytes, std::align_val_t{kHeader});
-  capacity_of(block) = bytes;
-  return block;
-}
-
-void free_heap_block(void* block) { ::operator delete(block, std::align_val_t{kHeader}); }
-
-#ifdef __linux__
-size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
-
-void* map_block(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  const size_t whole = round_up(bytes, kHugePage);
-  const size_t capacity = whole - bytes <= bytes / 16 ? whole : round_up(bytes, sysconf(_SC_PAGESIZE));
-  void* mapped = mmap(nullptr, capacity + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) throw std::bad_alloc();
-  const size_t lead = round_up(reinterpret_cast<size_t>(mapped), kHugePage) - reinterpret_cast<size_t>(mapped);
-  char* block = static_cast<char*>(mapped) + lead;
-  if (lead) munmap(mapped, lead);
-  munmap(block + capacity, kHugePage - lead);
-  madvise(block, capacity, MADV_HUGEPAGE);
-  capacity_of(block) = capacity;
-  return block;
-}
-
-void unmap_block(void* block) { munmap(block, capacity_of(block)); }
-#else
-void* map_block(size_t bytes) { return heap_block(bytes); }
-void unmap_block(void* block) { free_heap_block(block); }
-#endif
-
-// Idle blocks never lift the footprint above the most that was in use at once (or kIdleFloor), and
-// never total more than what is in use now (or kIdleFloor).
-struct Pool {
-  std::mutex lock;
-  std::deque<void*> idle;  // Oldest first.
-  size_t idle_bytes = 0, used_bytes = 0, peak_bytes = kIdleFloor;
-
-  void shrink_to(size_t bytes) {
-    for (; idle_bytes > bytes || idle.size() > kMaxIdleBlocks; idle.pop_front()) {
-      idle_bytes -= capacity_of(idle.front());
-      unmap_block(idle.front());
-    }
+class Region {
+ public:
+  explicit Region(size_t bytes) : size_(round_up(bytes, kHugePage)) {
+    mapping_ = mmap(nullptr, size_ + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping_ == MAP_FAILED) throw std::bad_alloc();
+    madvise(mapping_, size_ + kHugePage, MADV_HUGEPAGE);
+    start_ = round_up(reinterpret_cast<uintptr_t>(mapping_), kHugePage);
+    gaps_[start_] = start_ + size_;
   }
+  Region(const Region&) = delete;
+  ~Region() { munmap(mapping_, size_ + kHugePage); }
 
-  void* take(size_t bytes) {
-    const std::lock_guard<std::mutex> guard(lock);
-    // The newest fit is the likeliest to be in cache.
-    const auto fit = std::find_if(idle.rbegin(), idle.rend(), [&](void* block) {
-      return capacity_of(block) >= bytes && capacity_of(block) - bytes <= bytes / 8;
-    });
-    void* block;
-    if (fit != idle.rend()) {
-      block = *fit;
-      idle.erase(std::next(fit).base());
-      idle_bytes -= capacity_of(block);
-    } else {
-      shrink_to(peak_bytes - std::min(peak_bytes, used_bytes + bytes));
-      block = map_block(bytes);
-    }
-    used_bytes += capacity_of(block);
-    peak_bytes = std::max(peak_bytes, used_bytes);
+  bool holds(uintptr_t block) const { return start_ <= block && block < start_ + size_; }
+  bool is_unused() const { return gaps_.size() == 1 && gaps_.begin()->second - gaps_.begin()->first == size_; }
+
+  // The block's address, or 0 where no gap is wide enough.
+  uintptr_t take(size_t bytes) {
+    // The difference wraps round for a gap that is too narrow, which puts it last.
+    const auto slack = [&](const auto& gap) { return gap.second - gap.first - bytes; };
+    const auto gap = std::min_element(gaps_.begin(), gaps_.end(), [&](auto& a, auto& b) { return slack(a) < slack(b); });
+    if (gap == gaps_.end() || gap->second - gap->first < bytes) return 0;
+    const auto [block, end] = *gap;
+    if (block + bytes < end) gaps_[block + bytes] = end;
+    gaps_.erase(gap);
     return block;
   }
 
-  void give_back(void* block) {
+  // With `offer`, the pages stay in place for reuse, but the system may take them if it runs short.
+  void give_back(uintptr_t block, size_t bytes, bool offer) {
+    uintptr_t start = block, end = block + bytes;
+    auto next = gaps_.lower_bound(block);
+    if (next != gaps_.end() && next->first == end) end = next->second, next = gaps_.erase(next);
+    if (next != gaps_.begin() && std::prev(next)->second == start) start = std::prev(next)->first;
+    gaps_[start] = end;
+    const uintptr_t first = std::max(round_up(start, kHugePage), round_down(block, kHugePage));
+    const uintptr_t last = std::min(round_down(end, kHugePage), round_up(block + bytes, kHugePage));
+    if (offer && first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_FREE);
+  }
+
+ private:
+  size_t size_;
+  void* mapping_;
+  uintptr_t start_;
+  std::map<uintptr_t, uintptr_t> gaps_;  // From start to end; no two touch.
+};
+
+struct Pool {
+  std::mutex lock;
+  std::list<Region> regions;  // Oldest first.
+  size_t used_bytes = 0, peak_bytes = 0;
+
+  void* take(size_t bytes) {
     const std::lock_guard<std::mutex> guard(lock);
-    used_bytes -= capacity_of(block);
-    idle_bytes += capacity_of(block);
-    idle.push_back(block);
-    shrink_to(std::max(kIdleFloor, used_bytes));
+    uintptr_t block = 0;
+    for (auto region = regions.begin(); !block && region != regions.end(); ++region) block = region->take(bytes);
+    if (!block) {
+      regions.remove_if([](const Region& region) { return region.is_unused(); });
+      block = regions.emplace_back(std::max({bytes, kSmallestRegion, used_bytes / 2})).take(bytes);
+    }
+    used_bytes += bytes;
+    peak_bytes = std::max(peak_bytes, used_bytes);
+    return reinterpret_cast<void*>(block);
+  }
+
+  void give_back(void* memory, size_t bytes) {
+    const std::lock_guard<std::mutex> guard(lock);
+    const uintptr_t block = reinterpret_cast<uintptr_t>(memory);
+    used_bytes -= bytes;
+    for (Region& region : regions) {
+      if (region.holds(block)) region.give_back(block, bytes, peak_bytes - used_bytes > kKeptIdle);
+    }
   }
 };
 
 Pool& pool = *new Pool;  // Never destroyed: arrays may outlive static destructors.
 
-#ifdef __linux__
 const int fork_handlers =
     pthread_atfork([] { pool.lock.lock(); }, [] { pool.lock.unlock(); }, [] { pool.lock.unlock(); });
 #endif
+
+void* with_header(void* block, size_t bytes) {
+  *static_cast<size_t*>(block) = bytes;
+  return static_cast<char*>(block) + kHeader;
+}
 
 }  // namespace
 
 void* allocate(size_t bytes) {
   if (bytes > ~size_t{0} / 2) throw std::bad_alloc();
   bytes += kHeader;
-  return static_cast<char*>(bytes < kSmallestPooled ? heap_block(bytes) : pool.take(bytes)) + kHeader;
+#ifdef HYPERVOX_POOL
+  if (bytes >= kSmallestPooled) {
+    bytes = round_up(bytes, kHeader);
+    return with_header(pool.take(bytes), bytes);
+  }
+#endif
+  return with_header(::operator new(bytes, std::align_val_t{kHeader}), bytes);
 }
 
 void release(void* memory) {
   if (!memory) return;
   void* block = static_cast<char*>(memory) - kHeader;
-  capacity_of(block) < kSmallestPooled ? free_heap_block(block) : pool.give_back(block);
+#ifdef HYPERVOX_POOL
+  if (const size_t bytes = *static_cast<size_t*>(block); bytes >= kSmallestPooled) return pool.give_back(block, bytes);
+#endif
+  ::operator delete(block, std::align_val_t{kHeader});
 }
 
 }  // namespace hypervox

@@ -109,6 +109,12 @@ void convolve(Matrix<const T> features, Weights<T> weights, const PairMap& map, 
     }
     const int64_t column = first_panel * panels.width, used = std::min(stride, out.columns - column);
     for (int64_t i = 0; i < rows; ++i) {
+      // Sorted order scatters over the output, where the processor cannot see the next row coming.
+      const int64_t ahead = map.order[first_rank + std::min(i + 12, rows - 1)] * out.columns + column;
+      for (int64_t j = 0; j < used; j += 64 / sizeof(T)) {
+        PREFETCH(out.data + ahead + j);
+        if (epilogue.residual) PREFETCH(epilogue.residual + ahead + j);
+      }
       const int64_t at = map.order[first_rank + i] * out.columns + column;
       finish_row(sums + i * stride, epilogue.bias ? epilogue.bias + column : nullptr,
                  epilogue.residual ? epilogue.residual + at : nullptr, epilogue.relu, used, out.data + at);

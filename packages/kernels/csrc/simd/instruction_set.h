@@ -4,6 +4,12 @@
 
 #include <cstdint>
 
+#ifdef __GNUC__
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#else
+#define PREFETCH(address) static_cast<void>(address)
+#endif
+
 namespace hypervox {
 
 // sums[ranks[p] - first_rank] += features[sources[p]] @ weights, for each pair p.

@@ -9,11 +9,9 @@
 #ifdef __GNUC__
 #define UNROLLED _Pragma("GCC unroll 16")
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
-#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #else
 #define UNROLLED
 #define NOT_UNROLLED
-#define PREFETCH(address) static_cast<void>(address)
 #endif
 
 namespace hypervox {

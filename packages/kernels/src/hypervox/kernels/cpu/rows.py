@@ -39,6 +39,7 @@ def relu(features: Tensor, inplace: bool) -> Tensor:
     out = _Relu.apply(features, inplace)
     if replay.replace_saved(out, out, offer):
         replay.offers[out] = offer
+        out.grad_fn.replayed = True
     return out
 
 
@@ -49,6 +50,7 @@ class _Relu(torch.autograd.Function):
             ctx.mark_dirty(features)
         out = features.relu_() if inplace else torch.clamp_min(features, 0, out=empty(features.shape, features.dtype))
         ctx.save_for_backward(out)
+        ctx.replayed = False
         return out
 
     @staticmethod
@@ -56,4 +58,6 @@ class _Relu(torch.autograd.Function):
         (out,) = ctx.saved_tensors
         if torch.is_grad_enabled():
             return torch.ops.aten.threshold_backward(gradient, out, 0), None
-        return torch.ops.aten.threshold_backward(gradient, out, 0, grad_input=empty(out.shape, out.dtype)), None
+        # A replayed output is a fresh copy that nothing else sees.
+        room = out.detach() if ctx.replayed else empty(out.shape, out.dtype)
+        return torch.ops.aten.threshold_backward(gradient, out, 0, grad_input=room), None
