@@ -20,6 +20,7 @@ from triton.backends.compiler import GPUTarget
 from hypervox import kernels
 from hypervox.kernels import cuda
 from hypervox.kernels.cuda import tiles
+from hypervox.kernels.cuda.links import GATHER_TYPES
 from hypervox.kernels.cuda.runtime import Card
 
 PRECISIONS = [("half", torch.float16), ("half", torch.bfloat16), ("tf32", torch.float32), ("ieee", torch.float32)]
@@ -80,6 +81,17 @@ def launch_products(rows, parts, convolution_tile):
             cuda.weight_gradient(features, gradient, 1, [], False)
 
 
+def launch_gathers(rows):
+    table, starts = torch.zeros(rows, 8, dtype=torch.int32), torch.zeros(rows + 1, dtype=torch.int32)
+    cuda.reverse_links(table, None, rows)
+    for dtype, channels in itertools.product(GATHER_TYPES, (3, 16, 33)):
+        features = torch.empty(rows, channels, dtype=dtype)
+        cuda.gather_sum(features, table.flatten(), starts, None, None, None, True)
+        cuda.gather_max(features, table, None, True)
+        for per_channel in (False, True):
+            cuda.gather_products(features, features, table, None, per_channel)
+
+
 def main():
     target = GPUTarget("cuda", int(sys.argv[1]), 32)
     triton.runtime.driver.set_active(
@@ -101,6 +113,7 @@ def main():
     for rows in (20000, 1, 16, 17, 0):
         with kernels.use_backend("triton"):
             launch_products(rows, launch_coordinates(rows), convolution_tile)
+            launch_gathers(rows)
     modules = [module for name, module in sys.modules.items() if name.startswith(cuda.__name__)]
     defined = {name for module in modules for name in vars(module) if name.endswith("_kernel")}
     print(json.dumps({"defined": sorted(defined), "compiled": list(records.values())}))

@@ -154,3 +154,11 @@ def test_a_map_that_does_not_fit_is_refused(device, random_cells):
         kernels.convolution(features, features.new_ones(5, 2, 2), *maps)
     with pytest.raises(ValueError, match=f"the map reads {len(cells)} rows, but the features have 4"):
         kernels.convolution(features[:4], features.new_ones(3, 2, 2), *maps)
+
+
+def test_a_kernel_that_fails_raises(device, monkeypatch):
+    from hypervox.kernels.cuda import tiles
+
+    monkeypatch.setattr(tiles, "convolution_tile", lambda *arguments: tiles.Tile(24, 32, 4, 2))
+    with pytest.raises(Exception, match="power of 2"):
+        kernels.convolution(torch.ones(2, 8, device=device), torch.ones(1, 8, 8, device=device))

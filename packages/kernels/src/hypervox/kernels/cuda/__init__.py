@@ -1,6 +1,9 @@
 """The Triton back end. Importing it imports Triton, so only `load_backend` does."""
 
 from .convolution import convolution
+from .gather import gather_max, gather_sum
+from .gather_products import gather_products
+from .links import reverse_links
 from .maps import fake_kernel_map, kernel_map, neighbour_table
 from .sets import generate, sort_order, stride, unique
 from .weight_gradient import weight_gradient
@@ -8,9 +11,13 @@ from .weight_gradient import weight_gradient
 __all__ = [
     "convolution",
     "fake_kernel_map",
+    "gather_max",
+    "gather_products",
+    "gather_sum",
     "generate",
     "kernel_map",
     "neighbour_table",
+    "reverse_links",
     "sort_order",
     "stride",
     "unique",

@@ -23,7 +23,10 @@ def kernel(function: Callable[..., None]) -> Any:
 
 
 def launch(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
-    """Run a kernel on the current stream of its first argument's device. An empty grid only compiles it."""
+    """Run a kernel on the current stream of its first argument's device. An empty grid only compiles it.
+
+    Some callers name a generous `maxnreg`: left to itself, ptxas spills a register or two to reach a round number.
+    """
     with torch.cuda.device(arguments[0].get_device()):
         function[grid](*arguments, **options)
 

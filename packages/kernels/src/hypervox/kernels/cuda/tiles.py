@@ -1,12 +1,13 @@
-"""How the products are cut up. Nothing here is timed at run time.
+"""How the work is cut up. Nothing here is timed at run time.
 
-A tile depends on the card, the precision and the channels alone, so a change in the number of points compiles nothing. Only the
-grid, which costs nothing to change, follows the points.
+A tile depends on the card, the precision and the channels alone, so a change in the number of points compiles nothing.
+Only the grid, which costs nothing to change, follows the points.
 """
 
+import math
 from typing import NamedTuple
 
-from .runtime import blocks
+from .runtime import blocks, power_of_two
 
 TILE_ROWS = 128
 """The output rows of a convolution's tile, which share one list of live offsets."""
@@ -37,6 +38,7 @@ _LEAST_STEPS_PER_SPLIT = 8
 _MOST_SPLITS = 8
 _LEAST_PAIRS_PER_CHUNK = 256
 _PROGRAMS_PER_MULTIPROCESSOR = 4
+_LEAST_ENTRIES_PER_PIECE = 32
 
 
 def _width(channels: int, widths: tuple[int, ...]) -> int:
@@ -49,11 +51,11 @@ def convolution_tile(precision: str, in_channels: int, out_channels: int, genera
     in_widths, out_widths = _WIDTHS[precision]
     inputs = max((width for width in in_widths if in_channels % width == 0), default=_width(in_channels, in_widths))
     outputs = _width(out_channels, out_widths)
-    if outputs < out_widths[-1]:
-        return Tile(inputs, outputs, 4, 2)
-    # The cap lets two such tiles share a multiprocessor. Only Hopper reads both operands from shared memory, and so
-    # stays within it without spilling.
-    return Tile(inputs, outputs, 8, 2, 128 if generation == 9 and precision == "half" else None)
+    warps = 8 if outputs == out_widths[-1] else 4
+    # The caps let two wide tiles, or three narrow ones, share a multiprocessor. Before Hopper the operands pass through
+    # registers, and 64 inputs would spill.
+    capped = precision == "half" and (generation == 9 or (generation == 8 and inputs < 64))
+    return Tile(inputs, outputs, warps, 2, {8: 128, 4: 168}[warps] if capped and outputs > 32 else None)
 
 
 def convolution_splits(programs: int, most_steps: int, multiprocessors: int) -> int:
@@ -71,3 +73,16 @@ def gradient_chunk(pairs: int, programs_per_chunk: int, multiprocessors: int) ->
     """How many pairs one program sums: enough chunks to fill the card, and no more, since each leaves a partial."""
     chunks = blocks(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors, max(programs_per_chunk, 1))
     return max(blocks(pairs, chunks * _LEAST_PAIRS_PER_CHUNK), 1) * _LEAST_PAIRS_PER_CHUNK
+
+
+def gather_tile(channels: int) -> dict[str, int]:
+    """Kernels take the channels in units of `VECTOR`, from which the compiler learns how rows are aligned."""
+    if channels % 8 == 0:
+        return {"BLOCK_ROWS": 32, "BLOCK_CHANNELS": 32, "VECTOR": 8}
+    rows, width = (64, 4) if channels < 8 else (16, 32)
+    return {"BLOCK_ROWS": rows, "BLOCK_CHANNELS": width, "VECTOR": 1}
+
+
+def gather_piece(entries: int) -> int:
+    """How many entries of a long segment one thread reduces. The root evens out the lengths of the two passes."""
+    return max(power_of_two(math.isqrt(entries) // 4), _LEAST_ENTRIES_PER_PIECE)
