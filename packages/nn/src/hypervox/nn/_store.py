@@ -166,10 +166,11 @@ class SetStore:
     def _union_key(self, keys: Sequence[CoordinateMapKey]) -> CoordinateMapKey:
         """The cells of all the sets, in order of first occurrence. If the first set has them all, that is the one."""
         sets = [self._resolve(key) for key in keys]
-        first, youngest = sets[0], max(sets, key=lambda found: found.serial)
+        serials = [found.serial for found in sets]
+        first, youngest = sets[0], sets[serials.index(max(serials))]
         if any(found.stride != first.stride for found in sets):
             raise ValueError(f"tensors of different strides cannot be merged: {[list(found.stride) for found in sets]}")
-        recipe = ("union", *(found.serial for found in sets))
+        recipe = ("union", *serials)
         if all(found is first for found in sets) or recipe in youngest.maps:
             return keys[0]
         union = self._registry.sets.get(recipe)

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
+from hypervox import kernels
+
 from ._batch_norm import BatchNorm
 
 
@@ -66,6 +68,9 @@ class SharedBatchNorm1d(nn.BatchNorm1d):
             running.copy_(running.double().lerp(value, share))
 
     def forward(self, input: Tensor) -> Tensor:
+        if not self.training and self.running_mean is not None and input.dim() == 2:
+            state = self.running_mean, self.running_var, self.weight, self.bias
+            return kernels.batch_norm(input, *state, False, 0.0, self.eps)
         if not self._is_shared():
             return super().forward(input)
         features = input.to(torch.promote_types(input.dtype, torch.float32))
