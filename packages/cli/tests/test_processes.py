@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from hypervox import io, nn
+from hypervox.cli import main
 from hypervox.cli._batches import Batches
 from hypervox.cli._networks import build_network
 from hypervox.cli._processes import Process
@@ -64,6 +65,21 @@ def test_torchrun_trains_and_validates_as_one_process_does(torchrun, run, scans,
     assert [record["loss"] for record in two] == pytest.approx([record["loss"] for record in one], rel=1e-2)
     table = run("evaluate", "two.pt", *files, "--no-plot", "--device=cpu").out
     assert printed.endswith(table) and printed.count("mean IoU") == 1
+
+
+def test_two_processes_resume_the_run_of_one(torchrun, run, scans, brief, monkeypatch):
+    def interrupted(self, step, batch, original=Trainer.step):
+        if step == 2:
+            raise KeyboardInterrupt
+        return original(self, step, batch)
+
+    common = ["train", str(scans / "a.laz"), *brief, "--steps=4", "--checkpoint-every=2", "--device=cpu"]
+    run(*common, "--out=whole.pt", "--metrics=whole.log")
+    monkeypatch.setattr(Trainer, "step", interrupted)
+    assert main([*common, "--metrics=log"]) == 130
+    assert "resuming after step 2" in torchrun("-m", "hypervox.cli", *common, "--metrics=log", "--resume").stdout
+    whole, resumed = ([json.loads(x)["loss"] for x in Path(n).read_text().splitlines()] for n in ("whole.log", "log"))
+    assert resumed == pytest.approx(whole, rel=1e-3)
 
 
 def test_predict_shares_files_among_ranks(run, model, scans, monkeypatch):
