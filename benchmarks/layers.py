@@ -1,11 +1,12 @@
 """Time pooling, channelwise convolution and interpolation beside a 3x3x3 convolution of the same width.
 
 Prints one JSON object of median milliseconds. `cached` finds the layer's map in the manager, `fresh` builds it, and
-`training` is a forward and backward pass on a cached map. Interpolation, at one point per voxel, always builds its map.
-`slowest_over_convolution` is the largest ratio of any layer to the convolution.
+`training` is a forward and backward pass on a cached map. Interpolation has one point per voxel: those of a field, or
+bare points, for which every call builds the map. `over_convolution` divides each time by the convolution's.
 """
 
 import argparse
+import functools
 import json
 import statistics
 import time
@@ -21,6 +22,13 @@ Layer = Callable[[nn.SparseTensor], nn.SparseTensor | Tensor]
 
 
 def layers(channels: int, points: Tensor) -> dict[str, Layer]:
+    @functools.lru_cache(1)
+    def field(manager: nn.CoordinateManager) -> nn.TensorField:
+        return nn.TensorField(points[:, :0], points, coordinate_manager=manager)
+
+    def at_field(x: nn.SparseTensor) -> Tensor:
+        return x.interpolate(field(x.coordinate_manager)).F
+
     return {
         "convolution": nn.Convolution(channels, channels, 3, dimension=3).to(points.device),
         "channelwise": nn.ChannelwiseConvolution(channels, 3, dimension=3).to(points.device),
@@ -30,7 +38,8 @@ def layers(channels: int, points: Tensor) -> dict[str, Layer]:
         "max_pooling_2_stride_2": nn.MaxPooling(2, 2, dimension=3),
         "global_average": nn.GlobalAvgPooling(),
         "global_max": nn.GlobalMaxPooling(),
-        "interpolation": lambda x: x.features_at_coordinates(points),
+        "interpolation_at_field": at_field,
+        "interpolation_at_bare_points": lambda x: x.features_at_coordinates(points),
     }
 
 
@@ -69,11 +78,9 @@ def main() -> None:
             fresh, cached, _, training = (milliseconds(layer, x, g) for g in (None, None, gradient, gradient))
             runs.append({"cached": cached, "fresh": fresh, "training": training})
         times[name] = {kind: round(statistics.median(run[kind] for run in runs[1:]), 2) for kind in runs[0]}
-    others = [row for name, row in times.items() if name != "convolution"]
-    ratios = {kind: round(max(row[kind] for row in others) / base, 2) for kind, base in times["convolution"].items()}
-    print(
-        json.dumps({"voxels": len(cells), "channels": args.channels, "ms": times, "slowest_over_convolution": ratios})
-    )
+    base = times["convolution"]
+    ratios = {name: {kind: round(row[kind] / base[kind], 2) for kind in row} for name, row in times.items()}
+    print(json.dumps({"voxels": len(cells), "channels": args.channels, "ms": times, "over_convolution": ratios}))
 
 
 if __name__ == "__main__":

@@ -54,6 +54,16 @@ def test_splat(dimension):
     assert_same_function(out.interpolate(field).F, matrix @ out.F, features)
 
 
+def test_a_cached_interpolation_map_serves_each_type_and_mode():
+    x, points = random_sparse(2, step=2), random_points(2)
+    field = nn.TensorField(torch.ones(40, 1), points, coordinate_manager=x.coordinate_manager)
+    expected = tent_weights(points, x.C, 2) @ x.F
+    with torch.inference_mode():
+        torch.testing.assert_close(x.to(torch.float32).interpolate(field).F, expected.float())
+    for _ in range(2):
+        assert_same_function(x.interpolate(field).F, expected, x.F)
+
+
 REDUCTIONS = {
     Mode.RANDOM_SUBSAMPLE: lambda rows: rows[0],
     Mode.UNWEIGHTED_AVERAGE: lambda rows: rows.mean(0),

@@ -33,4 +33,4 @@ def corners(found: CoordinateSet, points: Tensor, dtype: torch.dtype = torch.flo
     for axis, step in enumerate(found.stride, 1):
         upper = weights * (fractions[axis] / step)
         weights = torch.cat([weights - upper, upper])
-    return table, weights.T
+    return table, weights.T.contiguous()

@@ -141,8 +141,11 @@ class SparseTensor(TensorBase):
         return kernels.gather_reduce(features, table, weights=weights)
 
     def interpolate(self, X: "TensorField") -> "TensorField":
-        """`features_at_coordinates` at the points of a field, as a field."""
-        return X._like(self.features_at_coordinates(X._manager._resolve_points(X.coordinate_key).points))
+        """`features_at_coordinates` at the points of a field, as a field. The manager caches the map."""
+        manager, features = self._manager, as_float(self._F, torch.get_default_dtype())
+        points = X._manager._resolve_points(X.coordinate_key)
+        table, weights = manager._corners(manager._resolve(self.coordinate_map_key), points, features.dtype)
+        return X._like(kernels.gather_reduce(features, table, weights=weights))
 
     def slice(self, X: "TensorField | SparseTensor") -> "TensorField":
         """Give each point of a field the features of the cell that holds it, or zeros if there is none.

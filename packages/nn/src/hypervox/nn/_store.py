@@ -11,6 +11,7 @@ from hypervox.kernels import CellSet, KernelMap
 
 from ._cells import floored, negated
 from ._checks import known_equal
+from ._corners import corners
 from ._kernel_generator import KernelGenerator
 from ._keys import CoordinateMapKey, CoordinateSet, PointSet, Registry, Samples, key_of
 
@@ -222,6 +223,12 @@ class SetStore:
         return self._indices(
             fine, coarse, ("children", stride), lambda: kernels.segments(self._parents(fine, coarse, stride), count)
         )
+
+    def _corners(self, found: CoordinateSet, field: PointSet, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """`corners` at a field's points, cached unless those need gradients or belong to another manager."""
+        if field.points.requires_grad or field.registry is not self._registry:
+            return corners(found, field.points, dtype)
+        return self._indices(field, found, ("corners", dtype), lambda: corners(found, field.points, dtype))
 
     def _kernel_map(
         self,

@@ -9,7 +9,7 @@ from hypervox import kernels
 
 from ._arguments import PerAxis, per_axis
 from ._checks import require, require_rows
-from ._corners import corner_offsets, corners
+from ._corners import corner_offsets
 from ._keys import CoordinateMapKey, PointSet, key_of
 from ._manager import CoordinateManager
 from ._modes import SparseTensorQuantizationMode, check_quantization_mode, merge_rows
@@ -111,7 +111,7 @@ class TensorField(TensorBase):
             lambda: kernels.generate(points.cells, corner_offsets(self.D), unit, unit),
         )
         features = as_float(self._F, torch.get_default_dtype())
-        table, weights = corners(cells, points.points, features.dtype)
+        table, weights = manager._corners(cells, points, features.dtype)
         features = kernels.scatter_sum(features, table, cells.cells.cells.shape[0], weights)
         return SparseTensor(features, None, 1, key_of(cells), manager)
 
