@@ -64,11 +64,10 @@ def steps(args: argparse.Namespace, engine: str, cells: Tensor, precision: str, 
         loss = torch.nn.functional.cross_entropy(logits.float(), labels)
         return [logits.detach(), *torch.autograd.grad(loss, list(net.parameters()))]
 
-    def twin() -> torch.nn.Module:
-        return copy.deepcopy(net, {id(net.layers): net.layers}).eval()  # The layers hold a module, which has no copy.
-
-    found = {"infer": inference(twin()), "train": train}
-    return {**found, "infer_fused": inference(nn.fuse(twin()))} if fused else found
+    # spconv's builder holds a Python module, which cannot be copied.
+    twin = copy.deepcopy(net, {id(net.layers): net.layers}).eval()
+    found = {"infer_fused": inference(nn.fuse(twin))} if fused else {}
+    return {"infer": inference(twin), "train": train, **found}
 
 
 def measure(step: Step, rehearse: bool, repeats: int) -> dict[str, float]:
@@ -134,6 +133,7 @@ def peer(args: argparse.Namespace) -> Results:
     importlib.import_module("spconv_triton.constants").SPCONV_ALLOW_TF32 = args.precision == "tf32"
     if args.rehearse:
         torch.Tensor.is_cuda = property(lambda tensor: True)  # It refuses CPU tensors, which the interpreter takes.
+        importlib.import_module("spconv_triton.pytorch._impl.gemm")._multiprocessor_count = lambda device: 1
         triton.runtime.Autotuner.prune_configs = lambda self, options: self.configs[:1]
         triton.runtime.Autotuner._bench = lambda self, *arguments, **options: [0.0]
         triton.runtime.Autotuner.check_disk_cache = lambda self, key, configs, tune: tune()

@@ -91,7 +91,7 @@ def sweep(args: argparse.Namespace) -> Results:
     with kernels.use_backend("triton"):
         if args.shard:  # Only to fill the cache: tiles compile alike for any channels and rows.
             cells = torch.zeros(1, 4, dtype=torch.int32, device=device_of(args))
-            list(sweep_layer(cells, 0, 128, 128, 1 if args.rehearse else None))
+            list(sweep_layer(cells, 0, 32, 32, 1) if args.rehearse else sweep_layer(cells, 0, 128, 128, None))
             return
         wrong = False
         for scene, cells in itertools.islice(scenes(args), len(args.batches)):

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
@@ -25,6 +26,14 @@ from hypervox.kernels.cuda.runtime import Card
 
 PRECISIONS = [("half", torch.float16), ("half", torch.bfloat16), ("tf32", torch.float32), ("ieee", torch.float32)]
 CHANNELS = [*range(1, 257), 384, 512, 1024]
+
+
+def is_serialised(ptx):
+    """Whether ptxas, as it says in a note, waits for each of Hopper's products before it starts the next."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.ptx").write_text(ptx)
+        command = [triton.knobs.nvidia.ptxas.path, "-v", "--gpu-name=sm_90a", "kernel.ptx"]
+        return "serialized" in subprocess.check_output(command, cwd=folder, stderr=subprocess.STDOUT, text=True)
 
 
 def describe(compiled, options):
@@ -46,6 +55,7 @@ def describe(compiled, options):
             int(n) for n in re.findall(r"local_alloc : \(\) -> !ttg.memdesc<(\d+)x\d+x\d+xb?f", compiled.asm["ttgir"])
         ],
         "copies_16_bytes": bool(re.search(r"cp\.async\.cg\.shared\.global", ptx)),
+        "serialised": "wgmma" in ptx and is_serialised(ptx),
         "atomics": bool(re.search(r"\b(atom|red)\.", ptx)),
     }
 

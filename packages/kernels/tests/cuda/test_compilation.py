@@ -32,7 +32,7 @@ def test_half_precision_is_pipelined_into_tensor_cores_that_sum_in_float32(compi
         instruction = "wgmma.mma_async" if compiled["capability"] == 90 and tile_height >= 64 else "mma.sync"
         assert [found[:2] for found in record["products"]] == [[instruction, "f32"]], record
         assert len(record["operand_buffers"]) == 2 and min(record["operand_buffers"]) >= 2, record
-        assert record["copies_16_bytes"], record
+        assert record["copies_16_bytes"] and not record["serialised"], record
 
 
 def test_float32_is_rounded_only_when_torch_allows_it(compiled):

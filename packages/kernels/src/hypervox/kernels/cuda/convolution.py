@@ -66,15 +66,8 @@ def _convolution_kernel(
     share = (steps + tl.num_programs(1) - 1) // tl.num_programs(1)
     first = tl.program_id(1) * share
 
-    inside = (position < rows)[:, None] & (out_channel < out_channels)
-    # Added after the loop, these terms would need as many registers again as the sums.
+    # Starting from anything but zeros, such as the residual, makes ptxas wait for each product in turn.
     total = tl.full((TILE_ROWS, BLOCK_OUT), 0.0, tl.float32)
-    if (has_residual != 0) & (partial == 0):
-        total = tl.load(residual_ptr + row.to(tl.int64)[:, None] * out_channels + out_channel, inside, 0.0).to(
-            tl.float32
-        )
-    if (has_bias != 0) & (partial == 0):
-        total += tl.load(bias_ptr + out_channel, out_channel < out_channels, 0.0).to(tl.float32)
     # One flat loop with no branch in it, or the loads are not pipelined.
     for step in range(first, tl.minimum(first + share, steps)):
         offset = tl.load(live_ptr + 1 + step // chunks, mapped != 0, 0)
@@ -93,6 +86,7 @@ def _convolution_kernel(
             gathered, weights = gathered.to(tl.float32), weights.to(tl.float32)
         total = tl.dot(gathered, weights, total, input_precision="tf32" if TF32 else "ieee")
 
+    inside = (position < rows)[:, None] & (out_channel < out_channels)
     # Each branch reads the rows again: kept through the loop in every layout, they would halve the occupancy.
     if partial != 0:
         partials_ptr += tl.program_id(1).to(tl.int64) * rows * out_channels
@@ -100,6 +94,10 @@ def _convolution_kernel(
         tl.store(partials_ptr + start + out_channel, total, inside)
     else:
         start = _rows(order_ptr, position, rows, mapped).to(tl.int64)[:, None] * out_channels
+        if has_bias != 0:
+            total += tl.load(bias_ptr + out_channel, out_channel < out_channels, 0.0).to(tl.float32)
+        if has_residual != 0:
+            total += tl.load(residual_ptr + start + out_channel, inside, 0.0).to(tl.float32)
         total = tl.where((total < 0) & (relu != 0), 0.0, total)  # Unlike `maximum`, this keeps NaN.
         tl.store(out_ptr + start + out_channel, total.to(out_ptr.dtype.element_ty), inside)
 
