@@ -1,5 +1,6 @@
 """Ready-made networks, for any dimension."""
 
+from ._resnet import ResNet14, ResNet18, ResNet34, ResNet50, ResNet101, ResNetBase
 from ._unet import (
     MinkUNet14,
     MinkUNet14A,
@@ -36,4 +37,10 @@ __all__ = [
     "MinkUNet50",
     "MinkUNet101",
     "MinkUNetBase",
+    "ResNet14",
+    "ResNet18",
+    "ResNet34",
+    "ResNet50",
+    "ResNet101",
+    "ResNetBase",
 ]
