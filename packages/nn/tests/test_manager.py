@@ -17,7 +17,7 @@ def no_collector():
 
 
 def held(manager):
-    sets = {id(found): found for found in manager._registry.sets.values()}.values()
+    sets = {id(found): found for found in manager._registry.living().values()}.values()
     return len(sets), sum(len(found.maps) for found in sets)
 
 

@@ -9,6 +9,20 @@ from ._sparse_tensor import SparseTensor
 from ._stock import is_stock
 
 
+def run_batch_norm(bn: nn.modules.batchnorm._BatchNorm, features: Tensor) -> Tensor:
+    """What `torch.nn.BatchNorm1d.forward` does to `(N, C)` features and to its state, on our kernels."""
+    mean, variance = bn.running_mean, bn.running_var
+    momentum: float | Tensor = bn.momentum or 0.0
+    if bn.training and not bn.track_running_stats:
+        mean = variance = None
+    elif bn.training and bn.num_batches_tracked is not None:
+        bn.num_batches_tracked.add_(1)
+        if bn.momentum is None:
+            momentum = 1 / bn.num_batches_tracked.double()
+    own_moments = bn.training or mean is None
+    return kernels.batch_norm(features, mean, variance, bn.weight, bn.bias, own_moments, momentum, bn.eps)
+
+
 class BatchNorm(nn.Module):
     """Normalises each channel over all rows of the batch. `bn` is the `torch.nn.BatchNorm1d` with the state."""
 
@@ -31,17 +45,4 @@ class BatchNorm(nn.Module):
             raise ValueError(f"the features have {features.shape[1]} channels, but the norm takes {bn.num_features}")
         if not features.is_floating_point():
             features = features.to(torch.get_default_dtype() if bn.weight is None else bn.weight.dtype)
-        if not is_stock(bn, nn.BatchNorm1d):
-            return input._like(bn(features))
-        mean, variance = bn.running_mean, bn.running_var
-        momentum: float | Tensor = bn.momentum or 0.0
-        if bn.training and not bn.track_running_stats:
-            mean = variance = None
-        elif bn.training and bn.num_batches_tracked is not None:
-            bn.num_batches_tracked.add_(1)
-            if bn.momentum is None:
-                momentum = 1 / bn.num_batches_tracked.double()
-        own_moments = bn.training or mean is None
-        return input._like(
-            kernels.batch_norm(features, mean, variance, bn.weight, bn.bias, own_moments, momentum, bn.eps)
-        )
+        return input._like(run_batch_norm(bn, features) if is_stock(bn, nn.BatchNorm1d) else bn(features))

@@ -4,7 +4,7 @@ Keys hold sets and sets hold maps, but no set holds another, so reference counts
 """
 
 import weakref
-from collections.abc import Hashable, MutableMapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +15,27 @@ from hypervox.kernels import CellSet
 
 
 class Registry:
-    """A manager's living sets, by name and by the recipe that made them."""
+    """A manager's living sets, by name and by the recipe that made them.
+
+    It is a `weakref.WeakValueDictionary` without the callbacks, which `torch.compile` cannot trace.
+    """
 
     def __init__(self) -> None:
-        # Tracing cannot follow weak references, and what it creates ends with the trace.
-        tracing = torch.compiler.is_compiling()
-        self.sets: MutableMapping[Any, Any] = {} if tracing else weakref.WeakValueDictionary()
+        self._references: dict[Any, weakref.ref[Any]] = {}
+        self._next_sweep = 64
 
-    def add(self, found: "CoordinateSet") -> None:
-        self.sets[found.stride, found.name] = found
-        if found.recipe is not None:
-            self.sets[found.recipe] = found
+    def get(self, name: Hashable) -> Any:
+        reference = self._references.get(name)
+        return None if reference is None else reference()
+
+    def put(self, name: Hashable, value: object) -> None:
+        if not torch.compiler.is_compiling() and len(self._references) >= self._next_sweep:
+            self._references = {name: weakref.ref(value) for name, value in self.living().items()}
+            self._next_sweep = 64 + 2 * len(self._references)
+        self._references[name] = weakref.ref(value)
+
+    def living(self) -> dict[Any, Any]:
+        return {name: value for name in list(self._references) if (value := self.get(name)) is not None}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Registry, ()  # Sets that are copied along add themselves again.
@@ -54,7 +64,13 @@ class CoordinateSet:
         self.registry, self.cells, self.stride = registry, cells, stride
         self.name, self.serial, self.recipe, self.samples = name, serial, recipe, samples
         self.maps: dict[Hashable, Any] = {}
-        registry.add(self)
+        registry.put((stride, name), self)
+        if recipe is not None:
+            registry.put(recipe, self)
+
+    def pin_memory(self) -> None:
+        self.cells = CellSet(self.cells.cells.pin_memory(), self.cells.order.pin_memory())
+        self.samples = Samples(self.samples.serial, self.samples.coordinates.pin_memory())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CoordinateSet, (
@@ -77,7 +93,10 @@ class PointSet:
         self.registry, self.points, self.cells = registry, points, cells
         self.stride, self.name, self.serial, self.samples = stride, name, serial, Samples(serial, cells)
         self.maps: dict[Hashable, Any] = {}
-        registry.sets["points", stride, name] = self
+        registry.put(("points", stride, name), self)
+
+    def pin_memory(self) -> None:
+        self.points, self.cells = self.points.pin_memory(), self.cells.pin_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PointSet, (self.registry, self.points, self.cells, self.stride, self.name, self.serial)

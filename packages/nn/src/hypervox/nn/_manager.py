@@ -195,7 +195,7 @@ class CoordinateManager(SetStore):
     def _voxels(self, field: PointSet, stride: tuple[int, ...], name: str = "") -> CoordinateSet:
         """The cells that hold a field's points, in order of first occurrence."""
         recipe = ("voxels", field.serial, stride, name)
-        found = self._registry.sets.get(recipe)
+        found = self._registry.get(recipe)
         if found is None:
             cells, _, inverse = kernels.unique(floored(field.cells, stride))
             found = self._add(cells, stride, field.samples, recipe, name)
@@ -229,7 +229,7 @@ class CoordinateManager(SetStore):
     def field_to_sparse_keys(self, field_map_key: CoordinateMapKey) -> list[CoordinateMapKey]:
         """The keys of the living sets that were made from a field."""
         made = ("voxels", self._resolve_points(field_map_key).serial)
-        return [key_of(found) for name, found in list(self._registry.sets.items()) if name[:2] == made]
+        return [key_of(found) for name, found in self._registry.living().items() if name[:2] == made]
 
     def exists_field_to_sparse(self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey) -> bool:
         """Whether a set was made from a field."""
@@ -239,9 +239,10 @@ class CoordinateManager(SetStore):
 
     def _on(self, device: torch.device) -> "CoordinateManager":
         """The manager of the tensors that have moved from this one to `device`, for as long as any of them lives."""
-        twin = self._registry.sets.get(("manager", device))
+        twin = self._registry.get(("manager", device))
         if twin is None:
-            twin = self._registry.sets["manager", device] = CoordinateManager(self.D)
+            twin = CoordinateManager(self.D)
+            self._registry.put(("manager", device), twin)
             for found in self._first.values():
                 twin._adopt(key_of(found), device)
         return twin
@@ -250,13 +251,18 @@ class CoordinateManager(SetStore):
         """The key of a copy, on `device`, of another manager's set and of those that it was strided from."""
         found: Any = key._set
         recipe = ("moved", found.serial)
-        copy = self._registry.sets.get(recipe)
+        copy = self._registry.get(recipe)
+
+        def moved(tensor: Tensor) -> Tensor:
+            # These never change, so a copy from pinned memory need not be waited for.
+            return tensor.to(device, non_blocking=tensor.is_cpu and device.type == "cuda")
+
         if copy is None and isinstance(found, PointSet):
-            copy = self._add_points(found.points.to(device), found.cells.to(device), found.stride, found.name)
-            self._registry.sets[recipe] = copy
+            copy = self._add_points(moved(found.points), moved(found.cells), found.stride, found.name)
+            self._registry.put(recipe, copy)
         elif copy is None:
-            samples = Samples(("moved", found.samples.serial), found.samples.coordinates.to(device))
-            cells = CellSet(found.cells.cells.to(device), found.cells.order.to(device))
+            samples = Samples(("moved", found.samples.serial), moved(found.samples.coordinates))
+            cells = CellSet(moved(found.cells.cells), moved(found.cells.order))
             copy = self._add(cells, found.stride, samples, recipe, found.name)
         return key_of(copy, None if key._finer is None else self._adopt(key._finer, device))
 

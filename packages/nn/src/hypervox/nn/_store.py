@@ -39,7 +39,7 @@ class SetStore:
         """The set of a key. A key that has only a name is taken for a field's if `points`."""
         if key._set is None:
             stride, name = key.get_key()
-            key._set = self._registry.sets.get(("points", tuple(stride), name) if points else (tuple(stride), name))
+            key._set = self._registry.get(("points", tuple(stride), name) if points else (tuple(stride), name))
             if key._set is None:
                 raise ValueError(f"the coordinate manager has no set for {key}")
         if key._set.registry is not self._registry:
@@ -67,7 +67,7 @@ class SetStore:
         name: str = "",
     ) -> CoordinateSet:
         self._created += 1
-        if (stride, name) in self._registry.sets:
+        if self._registry.get((stride, name)) is not None:
             name = f"{name}#{self._created}"
         if samples is None:
             samples = Samples(self._created, cells.cells)
@@ -77,7 +77,7 @@ class SetStore:
 
     def _add_points(self, points: Tensor, cells: Tensor, stride: tuple[int, ...], name: str) -> PointSet:
         self._created += 1
-        if ("points", stride, name) in self._registry.sets:
+        if self._registry.get(("points", stride, name)) is not None:
             name = f"{name}#{self._created}"
         found = PointSet(self._registry, points, cells, stride, name, self._created)
         self._first_points.setdefault(stride, found)
@@ -87,7 +87,7 @@ class SetStore:
         self, recipe: tuple[Any, ...], stride: tuple[int, ...], samples: Samples | None, build: Callable[[], CellSet]
     ) -> CoordinateSet:
         """The living set that `recipe` made, or a new one."""
-        found = self._registry.sets.get(recipe)
+        found = self._registry.get(recipe)
         return self._add(build(), stride, samples, recipe) if found is None else found
 
     # The sets that layers write to
@@ -110,7 +110,7 @@ class SetStore:
         # Striding twice by 2 and once by 4 give the same cells, so both are filed under the set that they began from.
         origin = fine.recipe[1] if fine.recipe is not None and fine.recipe[0] == "stride" else fine.serial
         recipe = ("stride", origin, coarser, name)
-        coarse = self._registry.sets.get(recipe)
+        coarse = self._registry.get(recipe)
         if coarse is None:
             cells, parents = kernels.stride(fine.cells.cells, coarser)
             coarse = self._add(cells, coarser, fine.samples, recipe, name)
@@ -174,7 +174,7 @@ class SetStore:
         recipe = ("union", *serials)
         if all(found is first for found in sets) or recipe in youngest.maps:
             return keys[0]
-        union = self._registry.sets.get(recipe)
+        union = self._registry.get(recipe)
         if union is None:
             cells = kernels.unique(torch.cat([found.cells.cells for found in sets]))[0]
             if known_equal(cells.cells.shape[0], first.cells.cells.shape[0]):

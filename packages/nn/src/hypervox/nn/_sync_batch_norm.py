@@ -5,9 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from hypervox import kernels
-
-from ._batch_norm import BatchNorm
+from ._batch_norm import BatchNorm, run_batch_norm
 
 
 def _summed(values: Tensor, group: Any) -> Tensor:
@@ -68,11 +66,8 @@ class SharedBatchNorm1d(nn.BatchNorm1d):
             running.copy_(running.double().lerp(value, share))
 
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training and self.running_mean is not None and input.dim() == 2:
-            state = self.running_mean, self.running_var, self.weight, self.bias
-            return kernels.batch_norm(input, *state, False, 0.0, self.eps)
         if not self._is_shared():
-            return super().forward(input)
+            return run_batch_norm(self, input) if input.dim() == 2 else super().forward(input)
         features = input.to(torch.promote_types(input.dtype, torch.float32))
         with torch.no_grad():
             count, mean, variance = _moments(features, self.process_group)

@@ -1,6 +1,7 @@
 """What sparse tensors and tensor fields have in common."""
 
 import abc
+import copy
 import numbers
 import operator
 from collections.abc import Callable
@@ -238,6 +239,14 @@ class TensorBase(abc.ABC):
     def cuda(self: Self, device: torch.device | int | None = None) -> Self:
         """``to("cuda")``, or to the given GPU."""
         return self.to("cuda" if device is None else device)
+
+    def pin_memory(self: Self) -> Self:
+        """Another tensor, with its features and coordinates in pinned memory. A `DataLoader` calls this."""
+        key: CoordinateMapKey | None = self.coordinate_key
+        while key is not None:
+            self._manager._find(key).pin_memory()
+            key = key._finer
+        return copy.copy(self)._set_features(self._F.pin_memory())
 
     # Arithmetic
 
