@@ -176,9 +176,9 @@ def profile(step: Step, rehearse: bool) -> tuple[list[Tensor], dict[str, Any]]:
 
 
 def checks(args: argparse.Namespace) -> Results:
-    """MinkUNet18 has 5 sets. Inference may wait for those; training also for its 22 maps."""
+    """MinkUNet18 has 5 sets. Inference may wait for those; training also for its 14 maps."""
     scene, cells = next(scenes(args))
-    allowed, faults = {"infer": 5, "train": 5 + 22}, []
+    allowed, faults = {"infer": 5, "train": 5 + 14}, []
     with kernels.use_backend("reference"):
         expected = {name: step()[0] for name, step in steps(args, "me", cells, "float32").items()}
     with kernels.use_backend("triton"):
