@@ -162,3 +162,14 @@ def test_a_kernel_that_fails_raises(device, monkeypatch):
     monkeypatch.setattr(tiles, "convolution_tile", lambda *arguments: tiles.Tile(24, 32, 4, 2))
     with pytest.raises(Exception, match="power of 2"):
         kernels.convolution(torch.ones(2, 8, device=device), torch.ones(1, 8, 8, device=device))
+
+
+@pytest.mark.parametrize(("part", "value", "fault"), [(0, 2**20, "leaves its tensors"), (1, 0, "an address twice")])
+def test_the_sanitizer_sees_a_corrupt_map(device, random_cells, part, value, fault):
+    if device.type == "cuda":
+        pytest.skip("only the interpreter has the sanitizer")
+    cells = random_cells(20, 1, 30)
+    forward, _ = maps_of(cells, cells, cube(3, 1), device)
+    forward.parts[part].fill_(value)
+    with pytest.raises(Exception, match=fault):
+        kernels.convolution(torch.ones(len(cells), 8), torch.ones(3, 8, 8), forward)
