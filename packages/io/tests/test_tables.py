@@ -94,6 +94,13 @@ def test_tables_with_no_header(tmp_path):
         ("x;y;z\n1.234,5;2;3\n", "no grouping"),
         ("x,y,z,a,a\n1,2,3,4,5\n", "two columns"),
         ("3\n1 2 3\n", "promises 3 points"),
+        ('x,y,z,a\n1,2,3,"oak\n4,5,6,ash\n', "line 2 opens a quote"),
+        ('x,y,z,a\n1,2,3,"oak\n4,5,6,"ash"\n', "line 2 opens a quote"),
+        ('x y z a\n1 2 3 ash\n4 5 6 "oa', "line 3 opens a quote"),
+        ("x,y,z,a\n######,2,3,\n", "line 2: x should be a number"),
+        ("1,2,3,,,,,,9\n1,2,3,4,5,6,7,8,9\n", "line 1 is neither"),
+        ("Y X H\n1 2 3\n", "no x, y, z"),
+        ("lat lon alt\n1 2 3\n", "no x, y, z"),
     ],
 )
 def test_doubtful_tables_are_refused(tmp_path, text, cause):
@@ -106,3 +113,39 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_points(tmp_path / "a.csv", PointCloud(np.full((4, 3), -1), {"@note": notes}))
     assert (tmp_path / "a.csv").read_text().startswith("x,y,z,'@note\n-1.0,-1.0,-1.0,'=SUM(A1)\n")
     assert read_points(tmp_path / "a.csv").fields["@note"].tolist() == notes
+
+
+def test_a_name_with_a_hash_is_no_comment_though_the_last_cell_is_empty(tmp_path):
+    cloud = read(tmp_path, "id,x,y,z,note\n#1,1,2,3,\n# checked,,,,\n#2,4,5,6,oak\n")
+    assert cloud.fields["id"].tolist() == ["#1", "#2"]
+
+
+def test_a_title_of_three_words(tmp_path):
+    assert read(tmp_path, "North field survey\n1 2 3\n", "a.xyz").xyz.tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("name", ["code", "label"])
+@pytest.mark.parametrize("texts", [["007", "1e3"], ["NA", ""], ["1,5", "-2"], ["oak", "1"], ["'1", "'a"]])
+def test_text_that_looks_like_numbers_stays_text(tmp_path, name, texts):
+    write_points(tmp_path / "a.csv", PointCloud(XYZ, {name: texts}))
+    assert read_points(tmp_path / "a.csv").fields[name].tolist() == texts
+
+
+def test_numbers_among_other_text_are_written_bare(tmp_path):
+    write_points(tmp_path / "a.csv", PointCloud(XYZ, {"code": ["BM1", "101"]}))
+    assert (tmp_path / "a.csv").read_text().endswith(",101\n")
+
+
+def test_text_that_could_not_be_read_back_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="NUL"):
+        write_points(tmp_path / "a.csv", PointCloud(XYZ, {"code": ["a\0b", "c"]}))
+
+
+@pytest.mark.parametrize("name", ["a.ply", "a.pcd"])
+def test_faults_in_a_text_header_are_named(tmp_path, name):
+    write_points(tmp_path / name, PointCloud(XYZ), encoding="text")
+    text = (tmp_path / name).read_text()
+    with pytest.raises(FileFormatError, match="UTF-16"):
+        read(tmp_path, text, name, "utf-16")
+    with pytest.raises(FileFormatError, match="truncated"):
+        read(tmp_path, text[:15], name)

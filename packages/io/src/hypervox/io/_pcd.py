@@ -55,7 +55,7 @@ def _read_header(file: BinaryIO) -> dict[str, list[str]]:
         if key.upper() in _KEYS:
             header[key.upper()] = words
         elif not key.startswith("#"):
-            raise ValueError(f"{key[:40]!r} is not a PCD header entry")
+            raise _records.header_fault(file, f"{key[:40]!r} is not a PCD header entry")
         if "DATA" in header:
             break
     return header

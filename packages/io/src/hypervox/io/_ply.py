@@ -1,7 +1,5 @@
 """PLY files. The vertices are the points; other elements are checked for length and passed over."""
 
-import codecs
-import itertools
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -58,12 +56,12 @@ def read_ply(path: Path) -> PointCloud:
 
 
 def _read_header(file: BinaryIO) -> tuple[bool, list[_Element]]:
-    if not file.read(6).removeprefix(codecs.BOM_UTF8).lower().startswith(b"ply"):
+    lines = _records.header_lines(file)
+    if not next(lines)[0].lower().startswith("ply"):
         raise ValueError("not a PLY file: its first line is not 'ply'")
-    file.seek(0)
     order = None
     elements: list[_Element] = []
-    for words in itertools.islice(_records.header_lines(file), 1, None):
+    for words in lines:
         match words:
             case ["end_header"] if order:
                 break
@@ -81,7 +79,9 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element]]:
                 dtype, length_type = (np.dtype(f"{order}{_CODES[word]}") for word in (kind, length))
                 elements[-1].properties.append(_Property(unquote(name), dtype, length_type))
             case _:
-                raise ValueError(f"the header line {' '.join(words)[:80]!r} is malformed or out of place")
+                raise _records.header_fault(
+                    file, f"the header line {' '.join(words)[:80]!r} is malformed or out of place"
+                )
     return order == "=", [element for element in elements if element.properties]
 
 

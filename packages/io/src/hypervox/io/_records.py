@@ -1,5 +1,6 @@
 """Rows of typed values, in binary or as text: the bodies of PLY and PCD files."""
 
+import codecs
 import itertools
 import os
 import re
@@ -22,12 +23,19 @@ _LONGEST_LINE = 1 << 16
 def header_lines(file: BinaryIO) -> Iterator[list[str]]:
     """The words of each line that has any. The caller stops at its format's last line."""
     while file.tell() < _LONGEST_HEADER and (line := file.readline(_LONGEST_LINE)):
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise ValueError("the text is UTF-16, which this format does not allow; save it as UTF-8 or ASCII")
         if lone_return := re.search(rb"\r(?!\r?\n)", line):  # the line end of the first PLY files
             file.seek(lone_return.end() - len(line), os.SEEK_CUR)
             line = line[: lone_return.end()]
         if words := line.decode("utf-8-sig", "replace").split():
             yield words
     raise ValueError("truncated: the header has no end")
+
+
+def header_fault(file: BinaryIO, fault: str) -> ValueError:
+    """The error for a bad header line, which is only the stump of a good one if the file ends with it."""
+    return ValueError(fault if bytes_left(file) else f"truncated: the header has no end ({fault})")
 
 
 def whole_number(word: str, what: str) -> int:

@@ -12,10 +12,22 @@ import numpy as np
 
 from ._cloud import PointCloud, from_columns, split_columns
 from ._records import python_rows
-from ._table_layout import KNOWN_FIELDS, NUMBER, Layout, escape, find_layout, is_comment, split_rows, unescape
+from ._table_layout import (
+    KNOWN_FIELDS,
+    MISSING,
+    NUMBER,
+    Layout,
+    escape,
+    find_layout,
+    is_comment,
+    plain_name,
+    reads_as_number,
+    split_rows,
+    unescape,
+    whole_rows,
+)
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
-_MISSING = frozenset(("", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"))
 _INTEGER = re.compile(r"[+-]?\d{1,20}", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -71,22 +83,23 @@ def _read_cells(lines: list[str], layout: Layout) -> list[np.ndarray]:
     axes = [names.index(axis) for axis in "xyz"]
     columns: list[list[str]] = [[] for _ in names]
     numbers = []
-    for number, cells in split_rows(lines[layout.start :], layout.separator):
-        number += layout.start
+    for number, cells in whole_rows(lines, layout.start, layout.separator):
         if not cells or cells == header:
             continue
-        # A leading column of names may hold "#12", and a spreadsheet shows a number that is too wide as "####".
-        could_be_row = len(cells) == len(names) and (0 not in axes or (set(cells[0]) == {"#"} and len(cells[0]) > 3))
-        if is_comment(cells[0]) and not could_be_row:
-            continue
         # Empty cells at the end are fine, but a row without their separators has been cut short.
-        is_short = len(cells) < len(names) and lines[number - 1].count(layout.separator or " ") < len(names) - 1
-        if is_short or len(cells) > len(names) or (layout.separator is None and len(cells) < len(names)):
+        is_padded = layout.separator is not None and lines[number - 1].count(layout.separator) >= len(names) - 1
+        fits = len(cells) == len(names) or (len(cells) < len(names) and is_padded)
+        if is_comment(cells[0]):
+            # A leading column of names may hold "#12", and a spreadsheet shows a number that is too wide as "####".
+            could_be_cell = 0 not in axes or (set(cells[0]) == {"#"} and len(cells[0]) > 3)
+            if not (could_be_cell and fits and len(cells) > max(axes)):
+                continue
+        if not fits:
             line = lines[number - 1].strip()[:80]
             raise ValueError(f"line {number} has {len(cells)} values, but there are {len(names)} columns: {line!r}")
         numbers.append(number)
         cells += [""] * (len(names) - len(cells))
-        if all(cells[axis].lower() in _MISSING for axis in axes):  # a hole in an organised cloud
+        if all(cells[axis].lower() in MISSING for axis in axes):  # a hole in an organised cloud
             cells = ["nan" if column in axes else cell for column, cell in enumerate(cells)]
         for column, cell in zip(columns, cells, strict=True):
             column.append(cell)
@@ -103,11 +116,11 @@ def _is_numeric(name: str, cells: list[str], numbers: list[int]) -> bool:
     texts = [
         row
         for row, cell in enumerate(cells)
-        if not NUMBER.fullmatch(cell) and (is_position or cell.lower() not in _MISSING)
+        if not NUMBER.fullmatch(cell) and (is_position or cell.lower() not in MISSING)
     ]
     if texts and (is_position or (name in KNOWN_FIELDS and any(NUMBER.fullmatch(cell) for cell in cells))):
         cell = cells[texts[0]]
-        hint = "; write numbers with no grouping or units" if re.search(r"\d", cell) else ""
+        hint = "; write numbers like -1234.5, with no grouping or units" if re.search(r"\d", cell) else ""
         raise ValueError(f"line {numbers[texts[0]]}: {name} should be a number, not {cell[:40]!r}{hint}")
     return not texts
 
@@ -125,7 +138,7 @@ def _check_decimal_marks(columns: list[list[str]], numbers: list[int], layout: L
 
 
 def _to_numbers(cells: list[str]) -> np.ndarray:
-    values = np.array([np.nan if cell.lower() in _MISSING else float(cell.replace(",", ".")) for cell in cells])
+    values = np.array([np.nan if cell.lower() in MISSING else float(cell.replace(",", ".")) for cell in cells])
     if all(map(_INTEGER.fullmatch, cells)):
         whole = list(map(int, cells))
         for limits in map(np.iinfo, (np.int64, np.uint64)):
@@ -136,14 +149,23 @@ def _to_numbers(cells: list[str]) -> np.ndarray:
     return values
 
 
+def _text_cells(name: str, values: np.ndarray) -> np.ndarray:
+    texts = [cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values.tolist()]
+    if any("\0" in text for text in (name, *texts)):
+        raise ValueError(f"CSV cannot hold the NUL character in the field {name!r}")
+    # Codes such as "007" are marked only where reading would take the column for numbers.
+    holds_text = values.dtype.kind != "O" or any(isinstance(cell, str | bytes) for cell in values)
+    is_doubtful = plain_name(name) in KNOWN_FIELDS or all(reads_as_number(text.strip()) for text in texts)
+    return np.array([escape(text, numbers=holds_text and is_doubtful) for text in texts], object)
+
+
 def write_csv(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
     columns = dict(zip("xyz", cloud.xyz.T, strict=True))
     for name, values in split_columns(cloud.fields).items():
         if values.dtype.kind not in "biufUSOT" or "\n" in name or "\r" in name:
             raise ValueError(f"CSV cannot hold the field {name!r} of type {values.dtype}")
         if values.dtype.kind in "USOT":
-            texts = (cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values.tolist())
-            values = np.array(list(map(escape, texts)), object)
+            values = _text_cells(name, values)
         columns[name] = values.astype(np.uint8) if values.dtype.kind == "b" else values
     for rows in itertools.chain([[tuple(map(escape, columns))]], python_rows(list(columns.values()))):
         text = io.StringIO()

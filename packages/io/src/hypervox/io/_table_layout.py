@@ -9,9 +9,11 @@ from ._scans import default_names
 
 NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+MISSING = frozenset(("", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"))
 KNOWN_FIELDS = {"intensity", "classification", "label", "instance", "red", "green", "blue", "alpha", "nir", "gps_time"}
 _SEPARATORS = ("\t", ";", ",", "|", None)  # None is any run of white space
 _AXES = (("x", "easting"), ("y", "northing"), ("z", "elevation", "height", "altitude"))
+_AXIS_WORDS = {word for aliases in _AXES for word in aliases} | {"lat", "latitude", "lon", "longitude", "e", "n"}
 _UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]\d]*\])")
 _PTS_FIELDS = {4: ["intensity"], 6: ["red", "green", "blue"], 7: ["intensity", "red", "green", "blue"]}
 _LONGEST_PREAMBLE = 1000
@@ -41,6 +43,21 @@ def split_rows(lines: Iterable[str], separator: str | None) -> Iterator[tuple[in
             yield reader.line_num, cells
     except csv.Error as error:
         raise ValueError(f"not a table of text: {error}") from None
+
+
+def whole_rows(lines: list[str], start: int, separator: str | None) -> Iterator[tuple[int, list[str]]]:
+    """`split_rows` from the line `start` on, refusing a quote that is left open and so takes in the rows below."""
+    first = start
+    # The added line makes an open quote in the last row span two lines as well.
+    for count, cells in split_rows([*lines[start:], "\n"], separator):
+        if start + count > first + 1:
+            try:
+                record = lines[first : start + count]
+                next(csv.reader(record, delimiter=separator or " ", skipinitialspace=True, strict=True))
+            except csv.Error:
+                raise ValueError(f"line {first + 1} opens a quote that is not closed: {record[0][:80]!r}") from None
+        first = start + count
+        yield first, cells
 
 
 def find_layout(lines: list[str], is_pts: bool) -> Layout:
@@ -85,10 +102,14 @@ def _confirm(lines: list[str], number: int, separator: str | None, names: list[s
     return Layout(separator, names, lines[number], number + 1)
 
 
+def plain_name(name: str) -> str:
+    return _UNIT.sub("", name).strip().lower()
+
+
 def _column_names(cells: list[str]) -> list[str] | None:
     """The fields' names, with the positions' as x, y and z; or None if the cells do not name all three."""
     names = [unescape(cell) or f"column_{number + 1}" for number, cell in enumerate(cells)]
-    plain = [_UNIT.sub("", name).lower() for name in names]
+    plain = list(map(plain_name, names))
     for aliases in _AXES:
         found = [names.index(aliases[0])] if aliases[0] in names else [plain.index(a) for a in aliases if a in plain]
         if not found:
@@ -108,21 +129,34 @@ def _check_title(lines: list[str], separator: str | None, width: int) -> None:
     above = [(number, cells) for number, cells in above if cells]
     for number, cells in above:
         numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
-        if numbers >= 2 and 2 * numbers > len(cells):
+        if numbers >= 2 and (2 * numbers > len(cells) or all(map(NUMBER.fullmatch, cells[:3]))):
             raise ValueError(
                 f"line {number} is neither a title nor a row of {width} numbers: {lines[number - 1][:80]!r}"
             )
-    if above and len(cells := above[-1][1]) == width and all(cells[1:]) and (separator or width > 3):
+    cells = above[-1][1] if above else []
+    # Three words with spaces between them are taken for a title, unless one of them names an axis.
+    names_axis = not _AXIS_WORDS.isdisjoint(map(plain_name, cells))
+    if len(cells) == width and all(cells[1:]) and (separator or width > 3 or names_axis):
         raise ValueError(
             f"there are no x, y, z positions among the columns {', '.join(map(repr, cells))} of line {above[-1][0]}; "
             "name them, or start the line with # if it is a title"
         )
 
 
-def escape(text: str) -> str:
-    """Keep a spreadsheet from running text as a formula."""
-    return f"'{text}" if re.match(r"'*\s*[=+\-@]", text) else text
+def reads_as_number(text: str) -> bool:
+    return bool(NUMBER.fullmatch(text)) or text.lower() in MISSING
+
+
+def _may_be_escaped(text: str) -> bool:
+    bare = text.lstrip("'").strip()
+    return bool(bare) and (bare[0] in "=+-@" or reads_as_number(bare))
+
+
+def escape(text: str, numbers: bool = False) -> str:
+    """Keep text from being run as a formula by a spreadsheet and, with `numbers`, from being read as a number."""
+    is_at_risk = numbers or text.lstrip().startswith(tuple("'=+-@"))
+    return f"'{text}" if is_at_risk and _may_be_escaped(text) else text
 
 
 def unescape(text: str) -> str:
-    return text[1:] if re.match(r"'+\s*[=+\-@]", text) else text
+    return text[1:] if text.startswith("'") and _may_be_escaped(text) else text
