@@ -131,6 +131,13 @@ def test_edited_las_clouds_lose_nothing(tmp_path):
     assert found.fields["user_data"].tolist() == list(range(300)) and (found.fields["depth"] == 1e6).all()
 
 
+def test_values_that_fit_return_from_a_stand_in_to_the_standard_dimension(tmp_path):
+    path = tmp_path / "a.las"
+    write_points(path, PointCloud([[0, 0, 0]], {"classification": [-1.0], "intensity": [0.5]}))
+    write_points(path, read_points(path).with_fields(classification=[6]))
+    assert laspy.read(path).classification.tolist() == [6] and read_points(path).fields["intensity"].tolist() == [0.5]
+
+
 def test_what_las_cannot_hold_is_refused_and_the_old_file_stays(tmp_path):
     path = las_file(tmp_path / "in.las")
     cloud, old = read_points(path), path.read_bytes()

@@ -51,6 +51,18 @@ def _fits(dimension: Any, values: np.ndarray) -> bool:
     return holds(dimension.dtype.base, values)
 
 
+def _fitting_dimensions(point_format: Any, columns: dict[str, np.ndarray]) -> set[str]:
+    """A stand-in is given up for values of a new type: the standard dimension, which others read, may hold them."""
+    fitting = set()
+    for name, stored in field_names(point_format).items():
+        dimension, values = point_format.dimension_by_name(stored), columns.get(name)
+        if values is None or (dimension.description == STAND_IN and dimension.dtype != values.dtype):
+            continue
+        if _fits(dimension, values):
+            fitting.add(stored)
+    return fitting
+
+
 def _header_for(cloud: PointCloud) -> Any:
     if cloud.header is None:
         point_format = 8 if "nir" in cloud.fields else 7 if {"red", "green", "blue"} & cloud.fields.keys() else 6
@@ -64,14 +76,12 @@ def _header_for(cloud: PointCloud) -> Any:
             records[:] = [record for record in records if record.user_id != "copc"]
     _choose_grid(header, cloud.xyz, keep=cloud.header is not None)
 
-    columns, names = _columns(cloud, header.point_format), field_names(header.point_format)
-    fitting = {
-        names[name]
-        for name, values in columns.items()
-        if name in names and _fits(header.point_format.dimension_by_name(names[name]), values)
-    }
+    columns = _columns(cloud, header.point_format)
+    fitting = _fitting_dimensions(header.point_format, columns)
     if stale := [name for name in header.point_format.extra_dimension_names if name not in fitting]:
         header.remove_extra_dims(stale)
+        fitting = _fitting_dimensions(header.point_format, columns)
+    names = field_names(header.point_format)
     # Beside its dimensions, laspy reserves the names of the bytes that bit fields share.
     reserved = {*header.point_format.dimension_names, *header.point_format.dtype().names}
     added = []
