@@ -60,6 +60,17 @@ def test_a_cut_aedat_file_is_refused(real_data, tmp_path):
             read_events(tmp_path / "a.aedat4")
 
 
+@pytest.mark.parametrize("position", [12, 14, 16, 28, 40])
+def test_an_aedat_offset_that_leads_outside_is_refused_quietly(tmp_path, capfd, position):
+    # A FlatBuffers table with the offsets of its three fields, then the compression, description and index position.
+    header = bytearray(struct.pack("<I4s5H2xiiIqI4s", 20, b"IOHE", 10, 20, 4, 12, 8, 12, 0, 12, -1, 3, b"<a>"))
+    header[position] = 200
+    (tmp_path / "a.aedat4").write_bytes(b"#!AER-DAT4.0\r\n" + struct.pack("<I", len(header)) + header)
+    with pytest.raises(FileFormatError, match="the header is truncated or malformed"):
+        read_events(tmp_path / "a.aedat4")
+    assert not capfd.readouterr().err
+
+
 def test_dat_layout(tmp_path):
     write_events(tmp_path / "a.dat", Events([7], [3], [2], [1], (4, 5)))
     header = b"% Data file containing CD events.\n% Version 2\n% Height 5\n% Width 4\n"
@@ -188,6 +199,18 @@ def test_detection_samples(recordings, cached):
     (batch,) = torch.utils.data.DataLoader(data, 2, num_workers=1, collate_fn=collate_detections)
     assert [len(boxes) for boxes in batch.boxes] == [2, 1] and batch.features.dtype == torch.float32
     assert [batch.features[batch.coordinates[:, 0] == sample].sum() for sample in (0, 1)] == [50, 100]
+
+
+def test_a_replaced_cache_is_not_mixed_with_the_old_boxes(recordings):
+    path = recordings.with_name("cache.h5")
+    DetectionDataset(recordings, 1000).save(path)
+    data = DetectionDataset.load(path)
+    data.save(path)
+    assert data[0].time == 500
+    for options in ({"steps": 9}, {"sensor_size": (640, 480)}):
+        DetectionDataset(recordings, 1000, **options).save(path)
+        with pytest.raises(FileFormatError, match="load it again"):
+            data[0]
 
 
 def test_a_recording_without_its_boxes_is_named(recordings):

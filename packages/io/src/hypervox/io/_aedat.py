@@ -62,11 +62,23 @@ def _check_lengths(file: BinaryIO) -> None:
 
 
 def _index_position(header: bytes) -> int:
-    """Where the packets end, or -1 in a recording that was not closed: the second field of a FlatBuffers table."""
-    try:
-        (table,) = struct.unpack_from("<I", header)
-        layout = table - struct.unpack_from("<i", header, table)[0]
-        layout_size, _, _, offset = struct.unpack_from("<4H", header, layout)
-        return struct.unpack_from("<q", header, table + offset)[0] if layout_size >= 8 and offset else -1
-    except struct.error:
-        raise ValueError("the header is truncated or malformed") from None
+    """Where the packets end, or -1 in a recording that was not closed.
+
+    The header is a FlatBuffers table of the compression, that position and a description. All three are read here,
+    because the decoder follows their offsets unchecked, and prints a panic if one leads outside.
+    """
+
+    def read(layout: str, position: int) -> int:
+        if not 0 <= position <= len(header) - struct.calcsize(layout):
+            raise ValueError("the header is truncated or malformed")
+        return int(struct.unpack_from(layout, header, position)[0])
+
+    table = read("<I", 0)
+    slots = table - read("<i", table)
+    compression, index, description = (read("<H", slots + i) if i < read("<H", slots) else 0 for i in (4, 6, 8))
+    if compression:
+        read("<i", table + compression)
+    if description:
+        text = table + description + read("<I", table + description)
+        read("B", text + 3 + read("<I", text))
+    return read("<q", table + index) if index else -1

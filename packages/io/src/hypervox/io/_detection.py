@@ -139,6 +139,7 @@ class DetectionDataset:
         name = self._names[number]
         if self._is_saved:
             with _hdf5.open_file(self._source) as file:
+                self._check_cache(file, index)
                 group = child(child(file, "voxels"), str(index))
                 shape = (self._options["steps"], height, width)
                 voxels = EventVoxels(read_array(group, "coordinates"), read_array(group, "features"), shape)
@@ -148,6 +149,13 @@ class DetectionDataset:
             )
             voxels = voxelize_events(events, **self._options)
         return DetectionSample(voxels, self._boxes[first:last].copy(), self._labels[first:last].copy(), name, time)
+
+    def _check_cache(self, file: Any, index: int) -> None:
+        """The boxes are held in memory, and must not be paired with the voxels of a cache that has replaced theirs."""
+        row = read_array(child(file, "index"), "samples", slice(index, index + 1))
+        settings = {**self._options, "duration": self._duration}
+        if row.tolist() != [self._samples[index].tolist()] or any(file.attrs[k] != v for k, v in settings.items()):
+            raise FileFormatError(f"{self._source}: has been replaced by another data set; load it again")
 
     def save(self, path: PathLike) -> None:
         """Cache every sample, voxelized, in one HDF5 file, atomically."""
