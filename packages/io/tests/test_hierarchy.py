@@ -151,7 +151,7 @@ def test_other_items_round_trip(tmp_path, name):
 def test_files_of_version_1_still_load():
     for name in ("points", "events", "voxels", "event_voxels"):
         assert_same(load(SAMPLES / f"{name}_v1.h5"), flat_items()[name])
-    assert load(SAMPLES / "hierarchy_v1.h5") == tree()
+    assert load(SAMPLES / "hierarchy_v1.h5") == tree() == read_nag(SAMPLES / "nag_v1.h5")
     (sample,) = DetectionDataset.load(SAMPLES / "detection_v1.h5")
     assert sample.voxels.coordinates.tolist() == [[1, 2, 3]] and sample.boxes.tolist() == [[1, 1, 4, 3]]
     assert read_points(SAMPLES / "stand_in_v1.las").fields["intensity"].tolist() == [0.5]
@@ -218,6 +218,14 @@ def test_nag_version_2(tmp_path):
     bottom = Level({"pos": np.zeros((3, 3))}, [1, 0, 1], metadata={"pos_offset": np.ones(3)})
     top = Level(size=2, edges=[[0], [1]], edge_attributes={"edge_attr": np.ones((1, 7))})
     assert read_nag(tmp_path / "a.h5") == Hierarchy([bottom, top])
+
+
+def test_a_nag_with_later_additions_is_refused(tmp_path):
+    write_nag(tmp_path / "a.h5", tree())
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        file.attrs["hypervox_version"] = 2
+    with pytest.raises(FileFormatError, match="format version 2"):
+        read_nag(tmp_path / "a.h5")
 
 
 def test_child_lists_are_rebuilt(tmp_path):

@@ -46,9 +46,13 @@ def stored_kind(file: Any) -> str:
     if "hypervox_kind" not in file.attrs:
         is_nag = any(name.startswith(("level_", "partition_")) for name in file)
         raise FileFormatError(f"{file.filename}: not a file that hypervox saved{'; use read_nag' * is_nag}")
-    if (version := file.attrs["hypervox_version"]) != VERSION:
-        raise FileFormatError(f"{file.filename}: has format version {version}, but this hypervox reads {VERSION}")
+    check_version(file, file.attrs["hypervox_version"])
     return read_note(file, "hypervox_kind")
+
+
+def check_version(file: Any, version: int) -> None:
+    if version != VERSION:
+        raise FileFormatError(f"{file.filename}: has format version {version}, but this hypervox reads {VERSION}")
 
 
 def child(group: Any, name: str) -> Any:

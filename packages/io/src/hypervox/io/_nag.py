@@ -41,6 +41,7 @@ def read_nag(
     with _hdf5.open_file(path) as file:
         if "hypervox_kind" in file.attrs:
             raise FileFormatError(f"{path}: not a NAG file, but one that hypervox saved; use load")
+        _hdf5.check_version(file, file.attrs.get("hypervox_version", _hdf5.VERSION))
         found = {int(m[2]): name for name in file if (m := re.fullmatch(r"(level|partition)_(\d{1,6})", name))}
     if not found or max(found) - min(found) + 1 != len(found):
         raise FileFormatError(f"{path}: not a NAG file: it has no consecutive groups level_0, level_1 and so on")
