@@ -263,3 +263,12 @@ def test_collate_keeps_gradients():
 def test_bad_batches(samples, cause):
     with pytest.raises(ValueError, match=cause):
         collate(samples)
+
+
+def test_a_row_number_after_dropping_says_what_it_counts(wrap):
+    with pytest.raises(ValueError, match=r"(point|row) 1\b.*counting only the 2 points"):
+        voxelize(wrap([[np.nan], [0], [1e20]]), 1, drop_nan=True)
+
+
+def test_large_unsigned_positions_do_not_wrap():
+    assert voxelize(np.array([[2**63 + 2**50]], "u8"), 2**50, origin=0).coordinates.tolist() == [[2**13 + 1]]

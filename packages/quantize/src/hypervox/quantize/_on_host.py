@@ -12,10 +12,14 @@ def finite_rows(points: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.isfinite(points).all(axis=1))
 
 
+def _fit_int64(unsigned: np.ndarray) -> bool:
+    return int(unsigned.max(initial=0)) < 2**63
+
+
 def floor_cells(points: np.ndarray, size: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
     if points.dtype.kind == "f":
         points = points.astype(np.float32 if points.itemsize <= 4 else np.float64, copy=False)
-    elif origin is not None and origin.dtype.kind == "i":
+    elif origin is not None and origin.dtype.kind == "i" and (points.dtype.kind == "i" or _fit_int64(points)):
         # Subtract first: float64 would round large time stamps.
         points, origin = (points.astype(np.int64) - origin).astype(np.float64), None
     else:

@@ -106,7 +106,12 @@ def voxelize(
     kept = None
     if drop_nan and len(finite := backend.finite_rows(points)) < length:
         kept, points = finite, backend.take(points, finite)
-    cells = backend.floor_cells(points, edges, corner)
+    try:
+        cells = backend.floor_cells(points, edges, corner)
+    except ValueError as error:
+        if kept is None:
+            raise
+        raise ValueError(f"{error}, counting only the {len(kept)} points that drop_nan kept") from None
     index, inverse, counts = groups = backend.unique(cells)
     coordinates = backend.take(cells, index)
     del cells
