@@ -156,7 +156,7 @@ class Hierarchy(_Value):
     Attributes:
         levels: The levels.
         point_index: int64 `(P,)`: for each original point, in file order, its node in the finest level, or -1 if it
-            has none. None means that the finest nodes are the points.
+            has none. None means that the finest nodes are the points, so a selection of them is a new set of points.
         first_level: The number of the finest level, which is above 0 if lower ones were not loaded.
 
     Example:
