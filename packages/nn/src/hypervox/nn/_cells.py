@@ -31,14 +31,19 @@ def cells_of_points(points: Tensor) -> Tensor:
     return as_cells(points)
 
 
+def _uploaded(values: list[int], like: Tensor) -> Tensor:
+    """`like.new_tensor`, without its wait for a GPU."""
+    return torch.tensor(values, dtype=like.dtype, device="cpu").to(like.device, non_blocking=like.is_cuda)
+
+
 def floored(cells: Tensor, stride: Sequence[int]) -> Tensor:
     """The cell of tensor stride `stride` that holds each of `cells`. Stride 0 has one cell per sample."""
     if all(step == 1 for step in stride):
         return cells
     if all(step & (step - 1) == 0 and step <= 2**31 for step in stride):
-        return cells & cells.new_tensor([-1, *(-step for step in stride)])
+        return cells & _uploaded([-1, *(-step for step in stride)], cells)
     wide = cells.long()
-    steps = wide.new_tensor([1, *stride])
+    steps = _uploaded([1, *stride], wide)
     return as_cells(wide.div(steps.clamp(min=1), rounding_mode="floor") * steps)
 
 
