@@ -19,6 +19,12 @@ def test_generated_file_is_current(path, generate):
     assert not changes, f"If you meant this change, run `nox -s api`.\n{changes}"
 
 
+def test_every_package_is_covered():
+    covered = {module.__name__ for module, *_ in public_api.walk()}
+    names = ("cli", "coords", "io", "kernels", "nn", "nn.models", "quantize")
+    assert covered >= {"MinkowskiEngine", "MinkowskiEngine.utils", *(f"hypervox.{name}" for name in names)}
+
+
 def test_every_public_class_and_function_has_a_docstring():
     missing = [
         f"{module.__name__}.{name}"

@@ -82,7 +82,7 @@ def _private_step(name: str, module: str, exports: dict[str, list[str]]) -> str 
 
 def _import_faults(root: Path) -> Iterator[str]:
     everything = packages(root)
-    owners = {package.module: package for package in everything}
+    owners = {module: package for package in everything for module in package.modules}
     exports = {module: names for package in everything for module, names in _exports(package).items()}
     for package in everything:
         declared = {sibling.name for sibling in package.siblings}

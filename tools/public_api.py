@@ -17,7 +17,7 @@ _METHOD_TYPES = (property, functools.cached_property, staticmethod, classmethod)
 
 
 def is_ours(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "")).partition(".")[0] in ("hypervox", "MinkowskiEngine")
+    return str(getattr(thing, "__module__", "")).startswith(("hypervox.", "MinkowskiEngine"))
 
 
 def modules() -> list[ModuleType]:

@@ -29,9 +29,15 @@ class Package:
         return self.project["name"]
 
     @property
+    def modules(self) -> list[str]:
+        """The outermost Python packages in it."""
+        found = [source for source in self.sources if source.name == "__init__.py"]
+        return sorted(self.module_of(source) for source in found if source.parents[1] / source.name not in found)
+
+    @property
     def module(self) -> str:
         """The name that users import."""
-        return self.module_of(min(self.folder.glob("src/**/__init__.py"), key=lambda path: len(path.parts)))
+        return self.modules[0]
 
     @property
     def requirements(self) -> list[Requirement]:
