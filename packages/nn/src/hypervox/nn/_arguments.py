@@ -12,7 +12,7 @@ PerAxis: TypeAlias = int | Sequence[int] | np.ndarray | Tensor
 
 def per_axis(value: PerAxis, dimension: int, name: str, least: int = 1) -> tuple[int, ...]:
     values: Any = value.tolist() if isinstance(value, (np.ndarray, Tensor)) else value
-    if not isinstance(values, (list, tuple)):
+    if not isinstance(values, Sequence):
         values = [values] * dimension
     if len(values) != dimension:
         raise ValueError(f"{name} needs one value, or {dimension} (one per axis), not {list(values)}")

@@ -105,7 +105,12 @@ class ConvolutionBase(SparseModule):
         volume = () if self.use_mm else (shape.kernel_volume,)
         self.kernel = nn.Parameter(torch.empty(*volume, in_channels // groups, out_channels))
         self.bias = nn.Parameter(torch.empty(1, out_channels)) if bias else None
-        ConvolutionBase.reset_parameters(self)  # A subclass's own may need attributes that it has yet to set.
+        if not isinstance(self, (Convolution, ConvolutionTranspose, GenerativeConvolutionTranspose)):
+            ConvolutionBase.reset_parameters(self)  # A direct subclass calls its own once it has set its attributes.
+        elif is_transpose:
+            self.reset_parameters(True)
+        else:
+            self.reset_parameters()
 
     def reset_parameters(self, is_transpose: bool | None = None) -> None:
         """Draw the parameters uniformly, within one over the square root of the fan: out if transposed, else in."""
@@ -246,12 +251,13 @@ class ChannelwiseConvolution(SparseModule):
         super().__init__()
         if in_channels < 1:
             raise ValueError(f"in_channels must be positive, not {in_channels}")
-        shape = layer_shape(kernel_generator, kernel_size, stride, dilation, dimension)
+        shape = layer_shape(kernel_generator, kernel_size, stride, dilation, dimension, constructors=1)
         self.in_channels = self.out_channels = in_channels
         self.kernel_generator, self.dimension = shape, shape.dimension
-        self.kernel = nn.Parameter(torch.empty(shape.kernel_volume, in_channels))
+        self.kernel_shape = shape.kernel_volume, in_channels
+        self.kernel = nn.Parameter(torch.empty(self.kernel_shape))
         self.bias = nn.Parameter(torch.empty(1, in_channels)) if bias else None
-        ChannelwiseConvolution.reset_parameters(self)
+        self.reset_parameters()
 
     def reset_parameters(self, is_transpose: bool = False) -> None:
         """Draw the parameters uniformly, within one over the square root of `K * C`."""

@@ -3,6 +3,7 @@
 import copy
 import enum
 import itertools
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -112,6 +113,21 @@ class KernelGenerator:
         )
 
 
+def _warn_of_overruled(
+    shape: KernelGenerator, kernel_size: PerAxis, stride: PerAxis, dilation: PerAxis, stacklevel: int
+) -> None:
+    """Warn of each argument that is neither at its default nor what the generator has."""
+    arguments = [("stride", stride, 1, shape.kernel_stride), ("dilation", dilation, 1, shape.kernel_dilation)]
+    if shape.region_type != RegionType.CUSTOM:
+        arguments.append(("kernel_size", kernel_size, -1, shape.kernel_size))
+    for name, value, default, used in arguments:
+        if value is None or value is False:
+            continue
+        values = np.ravel(value.cpu() if isinstance(value, Tensor) else value).tolist()
+        if set(values) != {default} and used not in (values, values * shape.dimension):
+            warnings.warn(f"{name}={value} is ignored, since the kernel_generator has {used}", stacklevel=stacklevel)
+
+
 def layer_shape(
     given: KernelGenerator | None,
     kernel_size: PerAxis,
@@ -120,10 +136,16 @@ def layer_shape(
     dimension: int | None,
     is_transpose: bool = False,
     expand_coordinates: bool = False,
+    constructors: int = 2,
 ) -> KernelGenerator:
-    """The kernel that a layer's arguments describe."""
+    """The kernel that a layer's arguments describe. A given generator overrules the size, stride and dilation.
+
+    A warning passes over that many `constructors`, to the line that builds the layer.
+    """
     if given is None:
         given = KernelGenerator(kernel_size, stride, dilation, is_transpose, dimension=dimension)
     elif dimension not in (None, -1, given.dimension):
         raise ValueError(f"the layer has dimension {dimension}, but its kernel_generator has {given.dimension}")
+    else:
+        _warn_of_overruled(given, kernel_size, stride, dilation, 3 + constructors)
     return given._expanding() if expand_coordinates else given

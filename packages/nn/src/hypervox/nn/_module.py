@@ -19,6 +19,7 @@ def output_key(
 ) -> CoordinateMapKey:
     """Where a layer with a kernel writes. A key that names no set yet counts as none given."""
     require_kind(x, SparseTensor, "pooling" if pooling else "a convolution")
+    x._check_rows()
     manager, key = x._manager, x.coordinate_map_key
     if shape.dimension != manager.D:
         raise ValueError(f"the layer has dimension {shape.dimension}, but its input has {manager.D}")

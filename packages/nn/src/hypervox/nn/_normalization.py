@@ -53,6 +53,7 @@ class _SampleNorm(SparseModule):
         self.num_features, self.eps = num_features, self._EPS
         self.weight = nn.Parameter(torch.ones(1, num_features))
         self.bias = nn.Parameter(torch.zeros(1, num_features))
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Set the weight to 1 and the bias to 0."""

@@ -3,11 +3,22 @@
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ._module import SparseModule
 from ._rows import as_float
+from ._stock import is_stock
 from ._tensor import Self, TensorBase, require_kind
+
+
+def _traceable(*matrices: Tensor) -> list[Tensor]:
+    """The matrices of a product, with a column of zeros added if they have only one and are being traced.
+
+    A single column looks column-major to the derivative of torch's product, which then asks for the number of rows.
+    """
+    if torch.compiler.is_compiling() and matrices[0].shape[1] == 1:
+        return [nn.functional.pad(matrix, (0, 1)) for matrix in matrices]
+    return list(matrices)
 
 
 class Nonlinearity(SparseModule):
@@ -33,8 +44,12 @@ class Linear(SparseModule):
 
     def forward(self, input: Self) -> Self:
         require_kind(input, TensorBase, "Linear")
-        features = input._F
-        return input._like(self.linear(features if features.is_floating_point() else features.to(self.linear.weight)))
+        linear = self.linear
+        features = input._F if input._F.is_floating_point() else input._F.to(linear.weight)
+        if torch.compiler.is_compiling() and is_stock(linear, nn.Linear):
+            features, weight = _traceable(features, linear.weight)
+            return input._like(nn.functional.linear(features, weight, linear.bias))
+        return input._like(linear(features))
 
 
 class Sinusoidal(SparseModule):
@@ -49,4 +64,5 @@ class Sinusoidal(SparseModule):
 
     def forward(self, input: Self) -> Self:
         require_kind(input, TensorBase, "Sinusoidal")
-        return input._like(self.coef * torch.sin(as_float(input._F, self.kernel.dtype) @ self.kernel + self.bias))
+        features, weight = _traceable(as_float(input._F, self.kernel.dtype), self.kernel.T)
+        return input._like(self.coef * torch.sin(features @ weight.T + self.bias))

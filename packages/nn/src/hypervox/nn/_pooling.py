@@ -57,6 +57,7 @@ def pool(
 def global_pool(input: TensorBase, reduce: Reduction | PoolingMode, coordinates: Target = None) -> SparseTensor:
     """The `"sum"`, `"mean"` or `"max"` of each sample, as in `GlobalPooling`."""
     require_kind(input, TensorBase, "global pooling")
+    input._check_rows()
     manager = input._manager
     found = manager._find(input.coordinate_key)
     if isinstance(coordinates, SparseTensor):

@@ -27,7 +27,8 @@ def prune(input: SparseTensor, mask: Tensor) -> SparseTensor:
     require_rows(mask.shape[0], input._F.shape[0], "a mask of {} values does not match {} rows")
     manager, key = input._manager, input.coordinate_map_key
     found, rows = manager._resolve(key), mask.to(input.device).nonzero()[:, 0].int()
-    kept = manager._add(kernels.cell_set(found.cells.cells.index_select(0, rows)), found.stride, found.samples)
+    cells = kernels.cell_set(found.cells.cells.index_select(0, rows))
+    kept = manager._add(cells, found.stride, found.samples, name="pruned")
     return input._like(take_rows(input._F, rows), key_of(kept, key._finer))
 
 

@@ -86,6 +86,7 @@ class SparseTensor(TensorBase):
     def _features_on(self, manager: CoordinateManager, key: CoordinateMapKey) -> Tensor:
         """The features in the rows of another set, with zeros where they have none."""
         own, wanted = manager._resolve(self.coordinate_map_key), manager._resolve(key)
+        self._check_rows()
         return self._F if own is wanted else take_rows(self._F, manager._rows_in(own, wanted))
 
     def _aligned(self, other: Any) -> Tensor:
@@ -136,12 +137,14 @@ class SparseTensor(TensorBase):
 
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
         """Interpolate multilinearly at `(Q, 1 + D)` points. An absent corner counts as 0."""
+        self._check_rows()
         features = as_float(self._F, torch.get_default_dtype())
         table, weights = corners(self._manager._resolve(self.coordinate_map_key), query_coordinates, features.dtype)
         return kernels.gather_reduce(features, table, weights=weights)
 
     def interpolate(self, X: "TensorField") -> "TensorField":
         """`features_at_coordinates` at the points of a field, as a field. The manager caches the map."""
+        self._check_rows()
         manager, features = self._manager, as_float(self._F, torch.get_default_dtype())
         points = X._manager._resolve_points(X.coordinate_key)
         table, weights = manager._corners(manager._resolve(self.coordinate_map_key), points, features.dtype)
@@ -153,13 +156,17 @@ class SparseTensor(TensorBase):
         For a sparse tensor `X`, the points are the rows that it was built from, duplicates included.
         """
         require_kind(X, TensorBase, "slice")
+        self._check_rows()
         field = X._input_rows() if isinstance(X, SparseTensor) else X
         cells, points = self._manager._resolve(self.coordinate_map_key), field._points()
         if field._manager is self._manager:
             rows = self._manager._parents(points, cells, cells.stride)
         else:
             rows = kernels.lookup(cells.cells, floored(points.cells, cells.stride))
-        return field._like(take_rows(self._F, rows))
+        out = field._like(take_rows(self._F, rows))
+        if isinstance(X, SparseTensor):
+            out._coordinates = field._coordinates  # Integers, as X has them.
+        return out
 
     def cat_slice(self, X: "TensorField | SparseTensor") -> "TensorField":
         """`slice`, followed in each row by the point's own features."""

@@ -270,4 +270,6 @@ class SetStore:
             return self._neighbours(source, target, shape.offsets, scale), None
         if transposed:
             return self._parents(target, source, source.stride)[:, None], None
-        return self._children(source, target, self._coarser(source, shape.kernel_stride))
+        # Given coordinates that are coarser than the layer's own output pool the whole of their cells.
+        block = zip(self._coarser(source, shape.kernel_stride), target.stride, strict=True)
+        return self._children(source, target, tuple(max(steps) for steps in block))

@@ -16,6 +16,7 @@ from ._checks import require_rows
 from ._keys import CoordinateMapKey
 from ._manager import CoordinateManager
 from ._modes import SparseTensorQuantizationMode, default_manager
+from ._store import cells_of
 
 Self = TypeVar("Self", bound="TensorBase")
 Operation = Callable[[Any, Any], Tensor]
@@ -82,6 +83,11 @@ class TensorBase(abc.ABC):
     def _aligned(self, other: Any) -> Tensor:
         """The features of a tensor that has the same coordinates, in the order of these rows."""
 
+    def _check_rows(self) -> None:
+        """Users assign `_F`, and an operation that gathers rows would overlook a surplus."""
+        rows = cells_of(self._manager._find(self.coordinate_key)).shape[0]
+        require_rows(self._F.shape[0], rows, "{} rows of features do not match {} of coordinates")
+
     def with_features(self: Self, features: Tensor) -> Self:
         """A tensor with other `(N, C')` features on the same coordinates."""
         return self._like(features)
@@ -126,6 +132,7 @@ class TensorBase(abc.ABC):
     # Samples. Lists have an item for each batch index from 0 to the largest, and coordinates lose their first column.
 
     def _by_sample(self, values: Tensor) -> list[Tensor]:
+        self._check_rows()
         _, rows, counts = self._manager._sample_rows(self._manager._find(self.coordinate_key))
         # Autograd forbids editing the views that split returns.
         return [part.clone() for part in values.index_select(0, rows).split(counts)] if counts else []
@@ -153,6 +160,7 @@ class TensorBase(abc.ABC):
         return self.decomposed_coordinates, self.decomposed_features
 
     def _rows_at(self, batch_index: int) -> Tensor:
+        self._check_rows()
         samples = self.decomposition_permutations
         return samples[batch_index] if batch_index < len(samples) else self._F.new_empty(0, dtype=torch.int64)
 

@@ -50,6 +50,8 @@ class TensorField(TensorBase):
             require_rows(features.shape[0], rows, "{} rows of features do not match {} of coordinates")
         else:
             key = manager.insert_field(coordinates, tensor_stride)
+            if not coordinates.is_floating_point():
+                self._coordinates = coordinates.clone()  # The manager has them as floats.
         self._F = features if requires_grad is None else features.requires_grad_(requires_grad)
         self._manager, self.quantization_mode = manager, quantization_mode
         self.coordinate_field_map_key: CoordinateMapKey = key
@@ -92,6 +94,7 @@ class TensorField(TensorBase):
         With `coordinate_map_key`, the cells are those of that set: points outside it are left out, and its cells
         without a point are 0.
         """
+        self._check_rows()
         manager, points, key = self._manager, self._points(), coordinate_map_key
         mode = self.quantization_mode if quantization_mode is None else quantization_mode
         check_quantization_mode(mode)
@@ -103,6 +106,7 @@ class TensorField(TensorBase):
 
     def splat(self) -> SparseTensor:
         """Share each point's features among the `2**D` cells around it: the adjoint of `SparseTensor.interpolate`."""
+        self._check_rows()
         manager, points, unit = self._manager, self._points(), (1,) * self.D
         cells = manager._derive(
             ("splat", points.serial),
