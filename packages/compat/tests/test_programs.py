@@ -10,8 +10,10 @@ import pytest
 import torch
 
 import MinkowskiEngine as ME
+from MinkowskiEngine.MinkowskiCommon import get_minkowski_function
 from MinkowskiEngine.MinkowskiSparseTensor import _get_coordinate_map_key
 from MinkowskiEngine.modules.resnet_block import BasicBlock
+from MinkowskiEngine.utils.coords import get_coords_map
 from MinkowskiEngine.utils.gradcheck import gradcheck
 
 SUBMODULES = [found.name for found in pkgutil.iter_modules(ME.__path__) if found.name.startswith("Minkowski")]
@@ -173,3 +175,22 @@ def test_functional_forms_and_losses(x):
 def test_diagnostics(capsys):
     ME.print_diagnostics()
     assert torch.__version__ in capsys.readouterr().out and ME.is_cuda_available() == torch.cuda.is_available()
+
+
+def test_a_pruned_set_is_found_by_its_name(x):
+    kept = ME.MinkowskiPruning()(x, x.F[:, 0] > 0)
+    assert torch.equal(x.coordinate_manager.get_coordinates(ME.CoordinateMapKey([1, 1], "pruned")), kept.C)
+
+
+def test_the_map_to_a_coarser_tensor(x):
+    coarse = ME.MinkowskiSumPooling(2, 2, dimension=2)(x)
+    rows, parents = get_coords_map(x, coarse)
+    assert rows.tolist() == list(range(len(x)))
+    assert torch.equal(coarse.C[parents], x.C - x.C % 2 * torch.tensor([0, 1, 1]).int())
+    with pytest.raises(ValueError, match="is finer than"):
+        get_coords_map(coarse, x)
+
+
+def test_asking_for_a_compiled_kernel_names_the_way_out(x):
+    with pytest.raises(ValueError, match="no compiled function ConvolutionForward: call `apply`"):
+        get_minkowski_function("ConvolutionForward", x.F)

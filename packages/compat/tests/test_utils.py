@@ -67,7 +67,7 @@ def test_summary_counts_each_parameter_once_and_changes_nothing(capsys):
     net[0].requires_grad_(False)
     assert ME.utils.summary(net, ME.SparseTensor(torch.ones(2, 1), torch.tensor([[0, 0], [0, 1]]))) == (20, 8)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert lines[1:3] == [["Convolution", "[2,", "4]", "12"], ["BatchNorm", "[2,", "4]", "8"]]
+    assert lines[1:3] == [["MinkowskiConvolution", "[2,", "4]", "12"], ["MinkowskiBatchNorm", "[2,", "4]", "8"]]
     assert net[1].bn.training and net[1].bn.num_batches_tracked == 0 and not net[0]._forward_hooks
 
 

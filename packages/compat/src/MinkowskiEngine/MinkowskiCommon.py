@@ -1,7 +1,7 @@
 """The base of the layers, and arguments that are one number or one per axis."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 import torch
@@ -25,3 +25,8 @@ def convert_to_int_list(arg: StrideType, dimension: int) -> list[int]:
 def convert_to_int_tensor(arg: StrideType, dimension: int) -> torch.Tensor:
     """`convert_to_int_list` as an int32 tensor."""
     return torch.tensor(convert_to_int_list(arg, dimension), dtype=torch.int32)
+
+
+def get_minkowski_function(name: str, variable: torch.Tensor) -> NoReturn:
+    """Refuse to look up a compiled kernel. It is here because programs import it without calling it."""
+    raise ValueError(f"hypervox has no compiled function {name}: call `apply` on the layer's *Function class instead")

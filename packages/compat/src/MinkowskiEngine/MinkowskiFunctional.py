@@ -1,6 +1,14 @@
 """torch's functions on the features of a sparse tensor or a field."""
 
-from hypervox.nn import functional
+from torch import Tensor
+
+from hypervox.nn import TensorBase, functional
+
+
+def _wrap_tensor(input: TensorBase, F: Tensor) -> TensorBase:
+    """Other features on the coordinates of a sparse tensor or a field. Programs import it despite its name."""
+    return input.with_features(F)
+
 
 alpha_dropout = functional.alpha_dropout
 batch_norm = functional.batch_norm

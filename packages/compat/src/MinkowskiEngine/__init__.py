@@ -18,7 +18,7 @@ from MinkowskiEngineBackend._C import (
     is_cuda_available,
 )
 
-from . import MinkowskiFunctional, MinkowskiOps, modules, utils
+from . import MinkowskiFunctional, MinkowskiOps, _layers, modules, utils
 from .diagnostics import print_diagnostics
 from .MinkowskiBroadcast import (
     MinkowskiBroadcast,
@@ -253,3 +253,5 @@ __all__ = [
     "utils",
     "var",
 ]
+
+_layers.adapt_layers({name: globals()[name] for name in __all__})

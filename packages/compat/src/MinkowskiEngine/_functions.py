@@ -7,12 +7,10 @@ import torch
 from torch import Tensor
 
 from hypervox.nn import (
-    ConvolutionBase,
     CoordinateManager,
     CoordinateMapKey,
     Interpolation,
     KernelGenerator,
-    PoolingBase,
     PoolingMode,
     SparseTensor,
     TensorBase,
@@ -245,25 +243,3 @@ class MinkowskiSPMMAverageFunction(Function):
         ctx: object, rows: Tensor, cols: Tensor, size: torch.Size, mat: Tensor, cuda_spmm_alg: int = 1
     ) -> Tensor:
         return functional.spmm(rows, cols, None, size, mat, "mean")
-
-
-class _LayerFunction:
-    """A layer's `conv` or `pooling` attribute, whose `apply` subclasses call from a `forward` of their own."""
-
-    def __init__(self, name: str, plain: type[Function], transposed: type[Function]) -> None:
-        self.name, self.plain, self.transposed = name, plain, transposed
-
-    def __get__(self, layer: Any, owner: type) -> Any:
-        if layer is None:
-            return self
-        if self.name in layer._modules:  # A subclass has given the name to a module.
-            return layer._modules[self.name]
-        return self.transposed if layer.is_transpose else self.plain
-
-
-ConvolutionBase.conv = _LayerFunction(  # type: ignore[attr-defined]
-    "conv", MinkowskiConvolutionFunction, MinkowskiConvolutionTransposeFunction
-)
-PoolingBase.pooling = _LayerFunction(  # type: ignore[attr-defined]
-    "pooling", MinkowskiLocalPoolingFunction, MinkowskiLocalPoolingTransposeFunction
-)

@@ -36,5 +36,5 @@ def summary(model: nn.Module, summary_input: Any) -> tuple[int, int]:
     total = sum(p.numel() for p in model.parameters())
     trainable = sum(p.numel() for p in model.parameters() if p.requires_grad)
     rows += [("Total", "", f"{total:,}"), ("Trainable", "", f"{trainable:,}")]
-    print("\n".join(f"{name:<32}{shape:>20}{count:>14}" for name, shape, count in rows))
+    print("\n".join(f"{name:<42}{shape:>20}{count:>14}" for name, shape, count in rows))
     return total, trainable
