@@ -94,7 +94,7 @@ void add_products(const Products<T>& job) {
   for (int64_t first = 0; first < job.pairs; first += kRows) product_tile<V, kRows, Vectors>(job, first);
 }
 
-// Walks the cache lines of the next batch's rows, one column of lines per tile.
+// Walks the cache lines of the next batch's rows, one column of lines per strip of channels.
 template <class T>
 struct Lookahead {
   const T* const* rows;
@@ -115,23 +115,27 @@ void outer_tiles(const OuterProducts<T>& job, int64_t first, int64_t pairs, int6
     if (job.channels - channel < Rows) return outer_tiles<V, Rows - 1, Vectors>(job, first, pairs, channel, ahead);
   }
   constexpr int64_t kWidth = Vectors * V::kLanes;
-  // Copied side by side, because rows a power of two apart evict each other from L1.
+  // The first panel's turn copies the features side by side, because rows a power of two apart evict each
+  // other from L1.
   T strip[kOuterBatch][Rows];
   const T* const* features = job.features + first;
-  for (int64_t p = 0; p < pairs; ++p) std::memcpy(strip[p], features[p] + channel, sizeof strip[p]);
-  const int64_t stride = job.panels * kWidth;
+  const T* const* fetched = ahead.rows ? ahead.rows : features;
+  const int64_t fetched_column = ahead.rows ? ahead.column : channel, stride = job.panels * kWidth;
+  ahead.advance();
   for (int64_t panel = 0; panel < job.panels; ++panel) {
     const T* gradients = job.packed + panel * kOuterPanelRows * kWidth;
     Tile<V, Rows, Vectors> tile;
-    if (const T* const* rows = ahead.rows) {
-      const int64_t column = ahead.column;
+    if (panel == 0) {
       NOT_UNROLLED for (int64_t p = 0; p < pairs; ++p) {
-        PREFETCH(rows[p] + column);
+        PREFETCH(fetched[p] + fetched_column);
+        const T* row = features[p] + channel;
+        tile.add(gradients + p * kWidth, [&](int r) { return row[r]; });
+        std::memcpy(strip[p], row, sizeof strip[p]);
+      }
+    } else {
+      NOT_UNROLLED for (int64_t p = 0; p < pairs; ++p) {
         tile.add(gradients + p * kWidth, [&](int r) { return strip[p][r]; });
       }
-      ahead.advance();
-    } else {
-      NOT_UNROLLED for (int64_t p = 0; p < pairs; ++p) tile.add(gradients + p * kWidth, [&](int r) { return strip[p][r]; });
     }
     T* sums = job.sums + channel * stride + panel * kWidth;
     tile.add_to([&](int r) { return sums + r * stride; });
