@@ -1,7 +1,8 @@
 """Run the yardstick on hypervox and its peers, write the results as data, and draw the chart.
 
 Each measurement is a process of its own. The engines take turns over several rounds, and each figure is the median of
-its rounds, so that a slow spell of the machine falls on all of them.
+its rounds, so that a slow spell of the machine falls on all of them. All of a scene's shares are of one dense
+rate: the median of those measured in hypervox's runs.
 """
 
 import argparse
@@ -43,8 +44,6 @@ def scene(text: str) -> tuple[str, list[str]]:
 def variants(args: argparse.Namespace, first_scene: bool) -> dict[str, tuple[str, list[str]]]:
     """The interpreter and flags of each row."""
     ours = {"hypervox": [], "hypervox, shuffled": ["--shuffle"], "hypervox, fused": ["--fuse"]}
-    if kernels.instruction_set() == "avx512":
-        ours["hypervox, AVX2"] = ["--instruction-set=avx2"]
     if first_scene and args.batch > 1:
         ours[f"hypervox, batch {args.batch}"] = [f"--batch={args.batch}", "--repeats=1"]
     found = {name: (sys.executable, flags) for name, flags in ours.items()}
@@ -57,7 +56,9 @@ def variants(args: argparse.Namespace, first_scene: bool) -> dict[str, tuple[str
 
 def run_yardstick(python: str, flags: list[str]) -> dict[str, Any]:
     command = [python, str(HERE / "yardstick.py"), *flags]
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    # The original is fastest with one BLAS thread: OpenBLAS's pool fights its OpenMP team.
+    variables = os.environ | ({} if python == sys.executable else {"OPENBLAS_NUM_THREADS": "1"})
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=variables, check=False)
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed with status {done.returncode}")
     return json.loads(done.stdout.splitlines()[-1])
@@ -102,8 +103,14 @@ def main() -> None:
         for _ in range(args.rounds):
             for engine, (python, flags) in engines.items():
                 rounds[engine].append(run_yardstick(python, [*scene_flags, f"--repeats={args.repeats}", *flags]))
+        ours = [run for engine, runs in rounds.items() if engine.startswith("hypervox") for run in runs]
+        rate = statistics.median(run["dense_gflops"] for run in ours)
         for engine, runs in rounds.items():
             medians = {key: statistics.median(run[key] for run in runs) for key in runs[0] if key != "scene"}
+            medians["dense_gflops"] = rate
+            for stage, passes in (("infer", 1), ("train", 3)):
+                if f"{stage}_s" in medians:
+                    medians[f"{stage}_share"] = round(passes * medians["gflop"] / medians[f"{stage}_s"] / rate, 4)
             spread = {f"{key}_rounds": [run[key] for run in runs] for key in ("infer_s", "train_s") if key in medians}
             rows.append({"scene": name, "engine": engine, **medians, **spread})
             print(json.dumps(rows[-1]), flush=True)
