@@ -2,11 +2,13 @@
 // are cut from regions of huge pages, tightest gap first, which keeps reusing the same pages
 // whatever sizes come and go. Other systems, and sanitized builds, use the heap.
 #include <algorithm>
+#include <chrono>
 #include <iterator>
 #include <list>
 #include <map>
 #include <mutex>
 #include <new>
+#include <thread>
 
 #include "runtime.h"
 
@@ -26,6 +28,7 @@ constexpr size_t kSmallestPooled = size_t{128} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kSmallestRegion = size_t{512} << 20;  // Address space: only touched pages take memory.
 constexpr size_t kKeptIdle = size_t{256} << 20;
+constexpr std::chrono::seconds kIdlePeriod{60};
 
 uintptr_t round_down(uintptr_t value, size_t unit) { return value / unit * unit; }
 uintptr_t round_up(uintptr_t value, size_t unit) { return round_down(value + unit - 1, unit); }
@@ -57,16 +60,19 @@ class Region {
     return block;
   }
 
-  // With `offer`, the pages stay in place for reuse, but the system may take them if it runs short.
-  void give_back(uintptr_t block, size_t bytes, bool offer) {
+  void give_back(uintptr_t block, size_t bytes) {
     uintptr_t start = block, end = block + bytes;
     auto next = gaps_.lower_bound(block);
     if (next != gaps_.end() && next->first == end) end = next->second, next = gaps_.erase(next);
     if (next != gaps_.begin() && std::prev(next)->second == start) start = std::prev(next)->first;
     gaps_[start] = end;
-    const uintptr_t first = std::max(round_up(start, kHugePage), round_down(block, kHugePage));
-    const uintptr_t last = std::min(round_down(end, kHugePage), round_up(block + bytes, kHugePage));
-    if (offer && first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_FREE);
+  }
+
+  void drop_idle_pages() const {
+    for (const auto& [start, end] : gaps_) {
+      const uintptr_t first = round_up(start, kHugePage), last = round_down(end, kHugePage);
+      if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
+    }
   }
 
  private:
@@ -79,7 +85,9 @@ class Region {
 struct Pool {
   std::mutex lock;
   std::list<Region> regions;  // Oldest first.
-  size_t used_bytes = 0, peak_bytes = 0;
+  size_t used_bytes = 0;
+  size_t peak_bytes = 0, recent_peak_bytes = 0;  // Since pages were last dropped, and in this period.
+  bool watched = false;
 
   void* take(size_t bytes) {
     const std::lock_guard<std::mutex> guard(lock);
@@ -91,6 +99,7 @@ struct Pool {
     }
     used_bytes += bytes;
     peak_bytes = std::max(peak_bytes, used_bytes);
+    recent_peak_bytes = std::max(recent_peak_bytes, used_bytes);
     return reinterpret_cast<void*>(block);
   }
 
@@ -99,7 +108,31 @@ struct Pool {
     const uintptr_t block = reinterpret_cast<uintptr_t>(memory);
     used_bytes -= bytes;
     for (Region& region : regions) {
-      if (region.holds(block)) region.give_back(block, bytes, peak_bytes - used_bytes > kKeptIdle);
+      if (region.holds(block)) region.give_back(block, bytes);
+    }
+    if (watched || peak_bytes - used_bytes <= kKeptIdle) return;
+    recent_peak_bytes = used_bytes;
+    try {
+      std::thread([this] { watch(); }).detach();
+      watched = true;
+    } catch (const std::exception&) {
+      // This runs in destructors. The next release tries again.
+    }
+  }
+
+  // Returns the idle pages to the system once a whole period has not needed them. Offering them sooner, with
+  // MADV_FREE, lets a system that reclaims eagerly take them between two steps of training.
+  void watch() {
+    for (;;) {
+      std::this_thread::sleep_for(kIdlePeriod);
+      const std::lock_guard<std::mutex> guard(lock);
+      if (peak_bytes - recent_peak_bytes > kKeptIdle) {
+        for (const Region& region : regions) region.drop_idle_pages();
+        peak_bytes = used_bytes;
+      }
+      recent_peak_bytes = used_bytes;
+      watched = peak_bytes - used_bytes > kKeptIdle;
+      if (!watched) return;
     }
   }
 };
@@ -107,7 +140,10 @@ struct Pool {
 Pool& pool = *new Pool;  // Never destroyed: arrays may outlive static destructors.
 
 const int fork_handlers =
-    pthread_atfork([] { pool.lock.lock(); }, [] { pool.lock.unlock(); }, [] { pool.lock.unlock(); });
+    pthread_atfork([] { pool.lock.lock(); }, [] { pool.lock.unlock(); }, [] {
+      pool.watched = false;  // The child has no such thread.
+      pool.lock.unlock();
+    });
 #endif
 
 void* with_header(void* block, size_t bytes) {
