@@ -9,6 +9,17 @@ struct Pair {
   int32_t source_rank, place_in_block;
 };
 
+// Writes the pairs of one block and one offset, with no branch to mispredict, and returns their end.
+template <class Probe>
+Pair* list_pairs(int64_t rows, Probe probe, Pair* end) {
+  for (int64_t i = 0; i < rows; ++i) {
+    const auto [rank, present] = probe(i);
+    *end = {static_cast<int32_t>(rank), static_cast<int32_t>(i)};
+    end += present;
+  }
+  return end;
+}
+
 // One worker's pairs, kept until their place in the result is known.
 class alignas(64) PairStore {
  public:
@@ -59,20 +70,28 @@ Array<int32_t> neighbour_table(Array<int32_t> source_array, Array<int32_t> sourc
                                Array<int32_t> target_order, Array<int64_t> offset_array, int threads) {
   const SortedCells source(source_array, source_order), target(target_array, target_order);
   check_search(source, target, threads);
-  const Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
-  auto result = make_array<int32_t>({target.cells.count, offsets.count});
+  Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
+  const int64_t volume = offsets.count, entries = target.cells.count * volume;
+  const SearchedOffsets searched(offsets, source.is(target));
+  offsets.data = searched.values.data(), offsets.count = searched.places.size();
+
+  auto result = make_array<int32_t>({target.cells.count, volume});
   int32_t* table = result.mutable_data();
   {
     py::gil_scoped_release unlocked;
-    // One entry more, so that the rank past the end can be read without a branch.
-    Buffer<int32_t> source_rows(source.cells.count + 1);
-    *std::copy_n(source.order, source.cells.count, source_rows.data()) = -1;
-    const int64_t width = offsets.count;
-    search_blocks(source, target, offsets, 256, threads,
-                  [&](int64_t, int, int64_t first, int64_t rows, int64_t k, auto probe) {
-                    for (int64_t i = 0; i < rows; ++i) {
-                      const auto [rank, present] = probe(i);
-                      table[target.order[first + i] * width + k] = source_rows[rank] | (int32_t{present} - 1);
+    constexpr int64_t kChunk = 1 << 16, kBlockRows = 512;
+    parallel_for((entries + kChunk - 1) / kChunk, threads, [&](int64_t chunk, int) {
+      std::fill_n(table + chunk * kChunk, std::min(kChunk, entries - chunk * kChunk), -1);
+    });
+    search_blocks(source, target, offsets, kBlockRows, threads,
+                  [&](int64_t, int, int64_t first, int64_t rows, int64_t j, auto probe) {
+                    const int64_t own = searched.places[j].own, mirror = searched.places[j].mirror;
+                    Pair pairs[kBlockRows];
+                    for (const Pair *pair = pairs, *end = list_pairs(rows, probe, pairs); pair < end; ++pair) {
+                      const int32_t source_row = source.order[pair->source_rank];
+                      const int32_t target_row = target.order[first + pair->place_in_block];
+                      table[target_row * volume + own] = source_row;
+                      if (mirror >= 0) table[source_row * volume + mirror] = target_row;
                     }
                   });
   }
@@ -108,12 +127,7 @@ py::tuple neighbour_pairs(Array<int32_t> source_array, Array<int32_t> source_ord
     std::fill_n(starts, blocks * volume + 1, 0);
     search_blocks(source, target, offsets, block_rows, threads,
                   [&](int64_t block, int worker, int64_t, int64_t rows, int64_t j, auto probe) {
-                    Pair *pairs = stores[worker].reserve(rows), *end = pairs;
-                    for (int64_t i = 0; i < rows; ++i) {
-                      const auto [rank, present] = probe(i);
-                      *end = {static_cast<int32_t>(rank), static_cast<int32_t>(i)};
-                      end += present;
-                    }
+                    Pair *pairs = stores[worker].reserve(rows), *end = list_pairs(rows, probe, pairs);
                     stores[worker].keep(end - pairs);
                     found[j * blocks + block] = {pairs, end};
                     starts[block * volume + searched.places[j].own + 1] = end - pairs;

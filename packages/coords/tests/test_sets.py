@@ -83,9 +83,9 @@ def test_neighbours_match_brute_force(dimension, spread, same_set, symmetric):
     if symmetric:
         offsets = np.concatenate([offsets, -offsets[::-1]])
     expected = brute_table(source, target, offsets)
-    assert coords.neighbour_table(source, target, offsets, threads=3).tolist() == expected
-
     orders = dict.fromkeys(["source_order", "target_order"], coords.sort_order(source)) if same_set else {}
+    assert coords.neighbour_table(source, target, offsets, threads=3, **orders).tolist() == expected
+
     pairs = coords.neighbour_pairs(source, target, offsets, block_rows=37, threads=2, **orders)
     segment = np.repeat(np.arange(len(pairs.starts) - 1), np.diff(pairs.starts))
     table = np.full((len(target), len(offsets)), -1)
