@@ -8,6 +8,13 @@
 
 #include "coords.h"
 
+// GCC picks a copy as the module loads. Both copies round alike, since neither fuses operations.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define HYPERVOX_ALSO_AVX2 __attribute__((target_clones("avx2", "default")))
+#else
+#define HYPERVOX_ALSO_AVX2
+#endif
+
 namespace hypervox {
 namespace {
 
@@ -26,7 +33,7 @@ template <class T>
 // Divides, and returns whether every result is under 2**31 in size. The test is on the bits because a
 // comparison of floats may trap, which stops compilers from vectorising it.
 template <class T>
-bool scale(const char* source, T* values, const T* corners, const T* divisors, int64_t count) {
+HYPERVOX_ALSO_AVX2 bool scale(const char* source, T* values, const T* corners, const T* divisors, int64_t count) {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   const auto bits_of = [](T value) {
     Bits bits;
@@ -46,7 +53,7 @@ bool scale(const char* source, T* values, const T* corners, const T* divisors, i
 }
 
 template <class T>
-void round_down(const T* values, int32_t* cells, int64_t count) {
+HYPERVOX_ALSO_AVX2 void round_down(const T* values, int32_t* cells, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     // Truncation went up if it left a negative remainder. Adding zero turns -0 into +0.
     const T whole = static_cast<T>(static_cast<int32_t>(values[i]));

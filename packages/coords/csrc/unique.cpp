@@ -51,7 +51,7 @@ int64_t number_narrow_cells(const Cells& cells, const Layout& layout, int number
   }
 
   // Hashing some rows ahead of probing lets the cache misses overlap.
-  constexpr uint64_t kAhead = 32;
+  constexpr uint64_t kAhead = 64;
   uint64_t keys[kAhead], homes[kAhead], found = 0;
   const int32_t* cell = cells.data;
   for (uint64_t row = 0; row < count + kAhead; ++row) {
