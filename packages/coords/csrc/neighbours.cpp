@@ -46,8 +46,10 @@ struct SearchedOffsets {
   };
   std::vector<int64_t> values;
   std::vector<Place> places;
+  Rows<int64_t> rows;  // A view of `values`.
 
-  SearchedOffsets(const Rows<int64_t>& offsets, bool within_one_set) {
+  SearchedOffsets(const SearchedOffsets&) = delete;
+  SearchedOffsets(const Rows<int64_t>& offsets, bool within_one_set) : rows(offsets) {
     const int64_t last = offsets.count - 1, columns = offsets.columns;
     bool symmetric = within_one_set;
     for (int64_t k = 0; k <= last; ++k) {
@@ -61,6 +63,7 @@ struct SearchedOffsets {
       values.insert(values.end(), first, end);
       places.push_back({k, paired ? last - k : -1});
     }
+    rows.data = values.data(), rows.count = places.size();
   }
 };
 
@@ -70,10 +73,9 @@ Array<int32_t> neighbour_table(Array<int32_t> source_array, Array<int32_t> sourc
                                Array<int32_t> target_order, Array<int64_t> offset_array, int threads) {
   const SortedCells source(source_array, source_order), target(target_array, target_order);
   check_search(source, target, threads);
-  Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
+  const Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
   const int64_t volume = offsets.count, entries = target.cells.count * volume;
   const SearchedOffsets searched(offsets, source.is(target));
-  offsets.data = searched.values.data(), offsets.count = searched.places.size();
 
   auto result = make_array<int32_t>({target.cells.count, volume});
   int32_t* table = result.mutable_data();
@@ -83,7 +85,7 @@ Array<int32_t> neighbour_table(Array<int32_t> source_array, Array<int32_t> sourc
     parallel_for((entries + kChunk - 1) / kChunk, threads, [&](int64_t chunk, int) {
       std::fill_n(table + chunk * kChunk, std::min(kChunk, entries - chunk * kChunk), -1);
     });
-    search_blocks(source, target, offsets, kBlockRows, threads,
+    search_blocks(source, target, searched.rows, kBlockRows, threads,
                   [&](int64_t, int, int64_t first, int64_t rows, int64_t j, auto probe) {
                     const int64_t own = searched.places[j].own, mirror = searched.places[j].mirror;
                     Pair pairs[kBlockRows];
@@ -103,15 +105,14 @@ py::tuple neighbour_pairs(Array<int32_t> source_array, Array<int32_t> source_ord
   const SortedCells source(source_array, source_order), target(target_array, target_order);
   check_search(source, target, threads);
   require(1 <= block_rows && block_rows <= 1 << 20, "block_rows must be from 1 to 2**20");
-  Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
+  const Rows<int64_t> offsets = checked_offsets(offset_array, target.cells);
   const int64_t volume = offsets.count, blocks = (target.cells.count + block_rows - 1) / block_rows;
   const SearchedOffsets searched(offsets, source.is(target));
-  offsets.data = searched.values.data(), offsets.count = searched.places.size();
 
   auto start_array = make_array<int64_t>({blocks * volume + 1});
   int64_t* starts = start_array.mutable_data();
   std::vector<PairStore> stores(threads);
-  Buffer<std::pair<const Pair*, const Pair*>> found(offsets.count * blocks);
+  Buffer<std::pair<const Pair*, const Pair*>> found(searched.rows.count * blocks);
   // Visits one searched offset's pairs. Both ranks ascend, so the source's block only moves forward.
   const auto for_pairs = [&](int64_t j, auto visit) {
     for (int64_t block = 0, source_block = 0; block < blocks; ++block) {
@@ -125,14 +126,14 @@ py::tuple neighbour_pairs(Array<int32_t> source_array, Array<int32_t> source_ord
   {
     py::gil_scoped_release unlocked;
     std::fill_n(starts, blocks * volume + 1, 0);
-    search_blocks(source, target, offsets, block_rows, threads,
+    search_blocks(source, target, searched.rows, block_rows, threads,
                   [&](int64_t block, int worker, int64_t, int64_t rows, int64_t j, auto probe) {
                     Pair *pairs = stores[worker].reserve(rows), *end = list_pairs(rows, probe, pairs);
                     stores[worker].keep(end - pairs);
                     found[j * blocks + block] = {pairs, end};
                     starts[block * volume + searched.places[j].own + 1] = end - pairs;
                   });
-    parallel_for(offsets.count, threads, [&](int64_t j, int) {
+    parallel_for(searched.rows.count, threads, [&](int64_t j, int) {
       const int64_t mirror = searched.places[j].mirror;
       if (mirror < 0) return;
       std::vector<int64_t> counts(blocks);
@@ -146,7 +147,7 @@ py::tuple neighbour_pairs(Array<int32_t> source_array, Array<int32_t> source_ord
   int32_t *rows = source_rows.mutable_data(), *ranks = target_ranks.mutable_data();
   {
     py::gil_scoped_release unlocked;
-    parallel_for(offsets.count, threads, [&](int64_t j, int) {
+    parallel_for(searched.rows.count, threads, [&](int64_t j, int) {
       const int64_t own = searched.places[j].own, mirror = searched.places[j].mirror;
       for (int64_t block = 0; block < blocks; ++block) {
         const auto [first, last] = found[j * blocks + block];
