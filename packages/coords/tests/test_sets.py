@@ -83,6 +83,8 @@ def test_neighbours_match_brute_force(dimension, spread, same_set, symmetric):
     if symmetric:
         offsets = np.concatenate([offsets, -offsets[::-1]])
     expected = brute_table(source, target, offsets)
+    assert coords.neighbour_table(source, target, offsets, threads=3).tolist() == expected
+
     orders = dict.fromkeys(["source_order", "target_order"], coords.sort_order(source)) if same_set else {}
     assert coords.neighbour_table(source, target, offsets, threads=3, **orders).tolist() == expected
 
