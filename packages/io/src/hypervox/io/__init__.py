@@ -1,14 +1,15 @@
 """Point cloud, event and hierarchy files. Needs no torch."""
 
-from ._cloud import PointCloud
-from ._detection import DetectionBatch, DetectionDataset, DetectionSample, collate_detections
-from ._event_files import read_boxes, read_events, write_events
-from ._events import Events
+from . import _former_modules  # noqa: F401
 from ._files import FileFormatError, atomic_write
-from ._hierarchy import Hierarchy, Level, Ragged
-from ._nag import read_nag, write_nag
-from ._points import READABLE_SUFFIXES, WRITABLE_SUFFIXES, read_chunks, read_points, write_chunks, write_points
-from ._store import load, save
+from .events.detection import DetectionBatch, DetectionDataset, DetectionSample, collate_detections
+from .events.formats import read_boxes, read_events, write_events
+from .events.window import Events
+from .hdf5.store import load, save
+from .hierarchies.hierarchy import Hierarchy, Level, Ragged
+from .hierarchies.nag import read_nag, write_nag
+from .points.cloud import PointCloud
+from .points.formats import READABLE_SUFFIXES, WRITABLE_SUFFIXES, read_chunks, read_points, write_chunks, write_points
 
 __all__ = [
     "READABLE_SUFFIXES",

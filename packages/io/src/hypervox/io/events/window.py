@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._arrays import holds, to_numpy
+from .._arrays import holds, to_numpy
 
 # t, x, y and p.
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]

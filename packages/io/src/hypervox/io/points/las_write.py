@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import laspy
 import numpy as np
 
-from ._arrays import holds
-from ._cloud import PointCloud, numeric_fields, split_columns
-from ._las_read import BLOCK, STAND_IN, field_names, laz_backend
+from .._arrays import holds
+from .cloud import PointCloud, numeric_fields, split_columns
+from .las_read import BLOCK, STAND_IN, field_names, laz_backend
 
 _COARSEST = 1e-3
 

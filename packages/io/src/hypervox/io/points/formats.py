@@ -8,14 +8,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ._cloud import PointCloud
-from ._files import FileFormatError, PathLike, atomic_write, reading
-from ._las_read import read_las, read_las_chunks
-from ._las_write import write_las
-from ._pcd import read_pcd, write_pcd
-from ._ply import read_ply, write_ply
-from ._scans import read_bin, read_npy
-from ._table import read_table, write_csv
+from .._files import FileFormatError, PathLike, atomic_write, reading
+from .cloud import PointCloud
+from .las_read import read_las, read_las_chunks
+from .las_write import write_las
+from .pcd import read_pcd, write_pcd
+from .ply import read_ply, write_ply
+from .scans import read_bin, read_npy
+from .table import read_table, write_csv
 
 _READERS: dict[str, Callable[[Path], PointCloud]] = {
     ".las": read_las,

@@ -10,11 +10,11 @@ import numpy as np
 
 from hypervox.quantize import EventVoxels, collate, voxelize_events
 
-from . import _hdf5
-from ._arrays import Array
-from ._event_files import read_boxes, read_events
-from ._files import FileFormatError, PathLike, reading
-from ._hdf5 import child, read_array
+from .._arrays import Array
+from .._files import FileFormatError, PathLike, reading
+from ..hdf5 import arrays as hdf5_arrays
+from ..hdf5.arrays import child, read_array
+from .formats import read_boxes, read_events
 
 _GEN1_SENSOR = (304, 240)
 _KIND = "detection data set"
@@ -138,7 +138,7 @@ class DetectionDataset:
         number, time, width, height, first, last = self._samples[index].tolist()
         name = self._names[number]
         if self._is_saved:
-            with _hdf5.open_file(self._source) as file:
+            with hdf5_arrays.open_file(self._source) as file:
                 self._check_cache(file, index)
                 group = child(child(file, "voxels"), str(index))
                 shape = (self._options["steps"], height, width)
@@ -159,7 +159,7 @@ class DetectionDataset:
 
     def save(self, path: PathLike) -> None:
         """Cache every sample, voxelized, in one HDF5 file, atomically."""
-        with _hdf5.create(path, _KIND) as file:
+        with hdf5_arrays.create(path, _KIND) as file:
             file.attrs.update(self._options, duration=self._duration)
             index = {
                 "names": np.array(self._names),
@@ -167,19 +167,19 @@ class DetectionDataset:
                 "boxes": self._boxes,
                 "labels": self._labels,
             }
-            _hdf5.write_arrays(file, "index", index)
+            hdf5_arrays.write_arrays(file, "index", index)
             group = file.create_group("voxels")
             for number, sample in enumerate(self):
                 arrays = {"coordinates": sample.voxels.coordinates, "features": sample.voxels.features}
-                _hdf5.write_arrays(group, str(number), arrays)
+                hdf5_arrays.write_arrays(group, str(number), arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> "DetectionDataset":
         """The data set that `save` cached. It reads a sample at a time, and does not need the recordings."""
         self = cls.__new__(cls)
         self._source, self._is_saved = Path(path).absolute(), True
-        with _hdf5.open_file(path) as file:
-            if (kind := _hdf5.stored_kind(file)) != _KIND:
+        with hdf5_arrays.open_file(path) as file:
+            if (kind := hdf5_arrays.stored_kind(file)) != _KIND:
                 raise FileFormatError(f"{path}: holds {kind}, not a {_KIND}")
             self._duration = int(file.attrs["duration"])
             self._options = {key: file.attrs[key].item() for key in ("steps", "bins", "counts", "from_first_event")}

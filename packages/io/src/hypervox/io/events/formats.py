@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from . import _prophesee
-from ._aedat import open_aedat
-from ._arrays import holds
-from ._events import TYPES, Columns, Events, checked_sensor_size
-from ._files import PathLike, atomic_write, reading
-from ._scans import map_npy
+from .._arrays import holds
+from .._files import PathLike, atomic_write, reading
+from ..points.scans import map_npy
+from . import prophesee
+from .aedat import open_aedat
+from .window import TYPES, Columns, Events, checked_sensor_size
 
 
 def read_events(
@@ -54,10 +54,10 @@ def read_events(
         if suffix == ".aedat4":
             stored_size, blocks = open_aedat(file, stream)
         elif suffix in (".dat", ".raw"):
-            header = _prophesee.read_header(file)
-            stored_size = None if sensor_size else _prophesee.sensor_size(header)
+            header = prophesee.read_header(file)
+            stored_size = None if sensor_size else prophesee.sensor_size(header)
             is_dat = suffix == ".dat"
-            blocks = _prophesee.dat_blocks(file, header, start, stop) if is_dat else _prophesee.raw_blocks(file, header)
+            blocks = prophesee.dat_blocks(file, header, start, stop) if is_dat else prophesee.raw_blocks(file, header)
         else:
             raise ValueError("unknown event format; the name must end in .dat, .raw or .aedat4")
         t, x, y, p = _window(blocks, start, stop, ends_early=suffix != ".dat")
@@ -88,7 +88,7 @@ def write_events(path: PathLike, events: Events) -> None:
     if not isinstance(events, Events):
         raise TypeError(f"events must be Events, not {type(events).__name__}")
     with atomic_write(path) as file:
-        _prophesee.write_dat(file, replace(events))
+        prophesee.write_dat(file, replace(events))
 
 
 def read_boxes(path: PathLike) -> np.ndarray:

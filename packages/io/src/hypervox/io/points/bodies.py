@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ._arrays import holds
-from ._cloud import PointCloud
-from ._files import bytes_left
+from .._arrays import holds
+from .._files import bytes_left
+from .cloud import PointCloud
 
 _BLOCK = 1 << 16
 _LONGEST_HEADER = 1 << 20

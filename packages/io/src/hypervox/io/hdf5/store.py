@@ -11,12 +11,12 @@ import laspy
 
 from hypervox.quantize import EventVoxels, Voxels
 
-from . import _hdf5
-from ._cloud import PointCloud
-from ._events import Events
-from ._files import FileFormatError, PathLike
-from ._hdf5 import KeyFilter, child, read_array, write_array, write_arrays
-from ._hierarchy import Hierarchy, Level, Ragged, lift_points
+from .._files import FileFormatError, PathLike
+from ..events.window import Events
+from ..hierarchies.hierarchy import Hierarchy, Level, Ragged, lift_points
+from ..points.cloud import PointCloud
+from . import arrays as hdf5_arrays
+from .arrays import KeyFilter, child, read_array, write_array, write_arrays
 
 # For each flat kind: its class, its arrays, the arrays that `keys` chooses among, and its small values.
 _FLAT: dict[str, tuple[Any, tuple[str, ...], tuple[str, ...], tuple[str, ...]]] = {
@@ -38,7 +38,7 @@ def save(path: PathLike, item: Hierarchy | PointCloud | Events | Voxels | EventV
         >>> coarse = load("scene.h5", levels=[2, 3], keys=["pos"])  # doctest: +SKIP
     """
     if isinstance(item, Hierarchy):
-        with _hdf5.create(path, "hierarchy") as file:
+        with hdf5_arrays.create(path, "hierarchy") as file:
             _write_hierarchy(file, replace(item, levels=[replace(level) for level in item.levels]))
         return
     kind = next((kind for kind, (cls, *_) in _FLAT.items() if isinstance(item, cls)), None)
@@ -48,7 +48,7 @@ def save(path: PathLike, item: Hierarchy | PointCloud | Events | Voxels | EventV
         )
     item = replace(item)  # checks what may have been assigned since
     _, arrays, optional, details = _FLAT[kind]
-    with _hdf5.create(path, kind) as file:
+    with hdf5_arrays.create(path, kind) as file:
         for name in (*arrays, *optional):
             if getattr(item, name) is not None:
                 write_array(file, name, getattr(item, name))
@@ -72,8 +72,8 @@ def load(path: PathLike, *, levels: int | Iterable[int] | None = None, keys: Ite
         FileFormatError: The file is damaged, of a later version, or not one that `save` wrote.
     """
     wanted = KeyFilter(keys)
-    with _hdf5.open_file(path) as file:
-        kind = _hdf5.stored_kind(file)
+    with hdf5_arrays.open_file(path) as file:
+        kind = hdf5_arrays.stored_kind(file)
         if kind == "hierarchy":
             first = int(file.attrs["first_level"])
             stored = range(first, first + sum(name.startswith("level_") for name in file))
@@ -83,8 +83,8 @@ def load(path: PathLike, *, levels: int | Iterable[int] | None = None, keys: Ite
             raise FileFormatError(f"{path}: holds {kind!r}, which load does not read")
     # A bad argument is no fault of the file, so it is reported with the file closed.
     if kind == "hierarchy":
-        chosen = _hdf5.choose_levels(path, stored, levels)
-        with _hdf5.open_file(path) as file:
+        chosen = hdf5_arrays.choose_levels(path, stored, levels)
+        with hdf5_arrays.open_file(path) as file:
             item = _read_hierarchy(file, stored, chosen, wanted)
     elif levels is not None:
         raise ValueError(f"{path} holds {kind}, which have no levels")
@@ -130,9 +130,9 @@ def _write_hierarchy(file: Any, hierarchy: Hierarchy) -> None:
             for key, values in getattr(level, name).items():
                 if isinstance(values, Ragged):
                     parts = {"pointers": values.pointers} | {f"value_{i}": v for i, v in enumerate(values.values)}
-                    write_arrays(arrays, _hdf5.link_name(key), parts)
+                    write_arrays(arrays, hdf5_arrays.link_name(key), parts)
                 else:
-                    write_array(arrays, _hdf5.link_name(key), values)
+                    write_array(arrays, hdf5_arrays.link_name(key), values)
 
 
 def read_ragged(group: Any, widen: bool = False) -> Ragged:

@@ -12,8 +12,8 @@ import laspy
 import lazrs
 import numpy as np
 
-from ._cloud import PointCloud, join_columns
-from ._files import bytes_left, reading
+from .._files import bytes_left, reading
+from .cloud import PointCloud, join_columns
 
 # Marks an extra dimension that stands in for a standard one which could not hold the values.
 STAND_IN = "hypervox stand-in, version 1"

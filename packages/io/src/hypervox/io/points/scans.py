@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ._cloud import PointCloud, from_columns
-from ._files import FileFormatError, PathLike, reading
+from .._files import FileFormatError, PathLike, reading
+from .cloud import PointCloud, from_columns
 
 
 def read_bin(path: Path) -> PointCloud:

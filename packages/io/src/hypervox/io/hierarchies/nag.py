@@ -12,12 +12,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from . import _hdf5
-from ._arrays import to_numpy
-from ._files import FileFormatError, PathLike, atomic_write
-from ._hdf5 import KeyFilter, child, read_array
-from ._hierarchy import Hierarchy, Level, Ragged, lift_points
-from ._store import read_ragged
+from .._arrays import to_numpy
+from .._files import FileFormatError, PathLike, atomic_write
+from ..hdf5 import arrays as hdf5_arrays
+from ..hdf5.arrays import KeyFilter, child, read_array
+from ..hdf5.store import read_ragged
+from .hierarchy import Hierarchy, Level, Ragged, lift_points
 
 _TORCH_INTEGERS = ("u1", "i2", "i4", "i8")
 _COLOURS = ("rgb", "mean_rgb")
@@ -38,16 +38,16 @@ def read_nag(
     Raises:
         FileFormatError: The file is damaged or not a NAG.
     """
-    with _hdf5.open_file(path) as file:
+    with hdf5_arrays.open_file(path) as file:
         if "hypervox_kind" in file.attrs:
             raise FileFormatError(f"{path}: not a NAG file, but one that hypervox saved; use load")
-        _hdf5.check_version(file, file.attrs.get("hypervox_version", _hdf5.VERSION))
+        hdf5_arrays.check_version(file, file.attrs.get("hypervox_version", hdf5_arrays.VERSION))
         found = {int(m[2]): name for name in file if (m := re.fullmatch(r"(level|partition)_(\d{1,6})", name))}
     if not found or max(found) - min(found) + 1 != len(found):
         raise FileFormatError(f"{path}: not a NAG file: it has no consecutive groups level_0, level_1 and so on")
     stored, wanted = range(min(found), max(found) + 1), KeyFilter(keys)
-    chosen = _hdf5.choose_levels(path, stored, levels)
-    with _hdf5.open_file(path) as file:
+    chosen = hdf5_arrays.choose_levels(path, stored, levels)
+    with hdf5_arrays.open_file(path) as file:
         groups = {number: child(file, name) for number, name in found.items()}
         point_index = _owners(groups[stored.start])
         for number in range(stored.start, chosen.start):
@@ -122,7 +122,7 @@ def _read_level(group: Any, parent: np.ndarray | None, is_top: bool, wanted: Key
             role = "edge_attributes"
         else:
             role = "metadata"
-        parts[_hdf5.read_note(group[name], "hypervox_role") or role][name] = values
+        parts[hdf5_arrays.read_note(group[name], "hypervox_role") or role][name] = values
     for folder in (name for name in group if isinstance(child(group, name), h5py.Group)):
         for name in group[folder]:
             key = name if folder in ("_csr_", "_ragged_") else f"{folder}/{name}"
@@ -154,7 +154,7 @@ def write_nag(path: PathLike, hierarchy: Hierarchy) -> None:
         raise TypeError(f"write_nag takes a Hierarchy, not {type(hierarchy).__name__}")
     hierarchy = replace(hierarchy, levels=[replace(level) for level in hierarchy.levels])
     with atomic_write(path) as raw, h5py.File(raw, "w") as file:
-        file.attrs.update(start_i_level=hierarchy.first_level, hypervox_version=_hdf5.VERSION)
+        file.attrs.update(start_i_level=hierarchy.first_level, hypervox_version=hdf5_arrays.VERSION)
         owners = hierarchy.point_index
         for number, level in enumerate(hierarchy.levels, hierarchy.first_level):
             _write_level(file.create_group(f"level_{number}"), level, owners)
@@ -163,9 +163,9 @@ def write_nag(path: PathLike, hierarchy: Hierarchy) -> None:
 
 def _write(group: Any, name: str, values: Any) -> Any:
     values = to_numpy(values)
-    dataset = _hdf5.write_array(group, name, values, _TORCH_INTEGERS, check=False)
+    dataset = hdf5_arrays.write_array(group, name, values, _TORCH_INTEGERS, check=False)
     if values.dtype.kind in "iu":
-        _hdf5.note_type(dataset, values.dtype)
+        hdf5_arrays.note_type(dataset, values.dtype)
     return dataset
 
 
@@ -208,7 +208,7 @@ def _write_level(group: Any, level: Level, owners: Any) -> None:
             _write(group, key, values)
     for role in ("edge_attributes", "metadata"):
         for key, values in getattr(level, role).items():
-            _hdf5.write_note(_write(group, key, values), "hypervox_role", role)
+            hdf5_arrays.write_note(_write(group, key, values), "hypervox_role", role)
     if level.parent is not None:
         _write(group, "super_index", level.parent)
     if level.edges is not None:

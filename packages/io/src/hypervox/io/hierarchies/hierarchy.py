@@ -9,7 +9,7 @@ import numpy as np
 
 from hypervox.quantize import Pyramid
 
-from ._arrays import Array, holds, is_tensor, like, to_numpy
+from .._arrays import Array, holds, is_tensor, like, to_numpy
 
 
 def _as_array(values: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ._events import Columns
-from ._files import bytes_left, optional_module, reading
+from .._files import bytes_left, optional_module, reading
+from .window import Columns
 
 _MAGIC = b"#!AER-DAT4.0\r\n"
 

@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 import h5py
 import numpy as np
 
-from ._arrays import Array, to_numpy
-from ._files import FileFormatError, PathLike, atomic_write, reading
+from .._arrays import Array, to_numpy
+from .._files import FileFormatError, PathLike, atomic_write, reading
 
 VERSION = 1
 _INTEGERS = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ._events import Columns, Events
-from ._files import bytes_left, optional_module, reading
+from .._files import bytes_left, optional_module, reading
+from .window import Columns, Events
 
 _DAT_RECORD = np.dtype([("t", "<u4"), ("address", "<u4")])
 _BLOCK = 1 << 18

@@ -10,9 +10,9 @@ from typing import BinaryIO
 import charset_normalizer
 import numpy as np
 
-from ._cloud import PointCloud, from_columns, split_columns
-from ._records import python_rows
-from ._table_layout import (
+from .bodies import python_rows
+from .cloud import PointCloud, from_columns, split_columns
+from .table_layout import (
     KNOWN_FIELDS,
     MISSING,
     NUMBER,

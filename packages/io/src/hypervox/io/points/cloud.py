@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import to_numpy
+from .._arrays import to_numpy
 
 
 @dataclass(eq=False)

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 import lzf
 import numpy as np
 
-from . import _records
-from ._cloud import PointCloud, from_columns, numeric_fields
-from ._files import bytes_left
+from .._files import bytes_left
+from . import bodies
+from .cloud import PointCloud, from_columns, numeric_fields
 
 _KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 _TYPES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
@@ -29,14 +29,14 @@ def read_pcd(path: Path) -> PointCloud:
         count = height * width
         match [word.lower() for word in header["DATA"]]:
             case ["ascii"]:
-                lines = _records.text_lines(file)
+                lines = bodies.text_lines(file)
                 if len(lines) != count:
                     raise ValueError(f"the header promises {count} points, but there are {len(lines)}")
                 if lines and len(lines[0].split()) < sum(dtype.itemsize // dtype.base.itemsize for dtype in types):
                     names, types = _without_padding(names, types)
-                columns = _records.read_text(lines, names, types)
+                columns = bodies.read_text(lines, names, types)
             case ["binary"]:
-                columns = _records.read_binary(file, types, count)
+                columns = bodies.read_binary(file, types, count)
             case ["binary_compressed"]:
                 names, columns = _read_compressed(file, names, types, count)
             case other:
@@ -51,11 +51,11 @@ def read_pcd(path: Path) -> PointCloud:
 
 def _read_header(file: BinaryIO) -> dict[str, list[str]]:
     header = {}
-    for key, *words in _records.header_lines(file):
+    for key, *words in bodies.header_lines(file):
         if key.upper() in _KEYS:
             header[key.upper()] = words
         elif not key.startswith("#"):
-            raise _records.header_fault(file, f"{key[:40]!r} is not a PCD header entry")
+            raise bodies.header_fault(file, f"{key[:40]!r} is not a PCD header entry")
         if "DATA" in header:
             break
     return header
@@ -70,7 +70,7 @@ def _fields(header: dict[str, list[str]]) -> tuple[list[str], list[np.dtype]]:
         raise ValueError(f"TYPE, SIZE and COUNT should each have an entry for the {len(names)} FIELDS")
     types, total = [], 0
     for name, kind, size, word in zip(names, *entries, strict=True):
-        count = _records.whole_number(word, f"the COUNT of {name!r}")
+        count = bodies.whole_number(word, f"the COUNT of {name!r}")
         total += count
         if kind.lower() + size not in _TYPES or count == 0 or total > _WIDEST_POINT:
             raise ValueError(f"the field {name!r} cannot have TYPE {kind}, SIZE {size} and COUNT {count}")
@@ -79,7 +79,7 @@ def _fields(header: dict[str, list[str]]) -> tuple[list[str], list[np.dtype]]:
 
 
 def _grid(header: dict[str, list[str]]) -> tuple[int, int]:
-    sizes = {k: _records.whole_number(" ".join(header[k]), k) for k in ("WIDTH", "HEIGHT", "POINTS") if k in header}
+    sizes = {k: bodies.whole_number(" ".join(header[k]), k) for k in ("WIDTH", "HEIGHT", "POINTS") if k in header}
     if "WIDTH" not in sizes and "POINTS" not in sizes:
         raise ValueError("the header has neither WIDTH nor POINTS")
     height, width = (sizes.get("HEIGHT", 1), sizes["WIDTH"]) if "WIDTH" in sizes else (1, sizes["POINTS"])
@@ -143,12 +143,12 @@ def _pack_colour(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def write_pcd(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
-    fields = _records.position_columns(cloud) | _pack_colour(numeric_fields(cloud, "PCD"))
+    fields = bodies.position_columns(cloud) | _pack_colour(numeric_fields(cloud, "PCD"))
     columns = list(fields.values())
     height, width = cloud.grid or (1, len(cloud))
     header: dict[str, list] = {
         "VERSION": ["0.7"],
-        "FIELDS": ["%5F" if name == "_" else _records.header_word(name) for name in fields],
+        "FIELDS": ["%5F" if name == "_" else bodies.header_word(name) for name in fields],
         "SIZE": [values.itemsize for values in columns],
         "TYPE": [values.dtype.kind.upper() for values in columns],
         "COUNT": [values.shape[1] if values.ndim == 2 else 1 for values in columns],
@@ -160,7 +160,7 @@ def write_pcd(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
     }
     file.write("".join(f"{key} {' '.join(map(str, words))}\n" for key, words in header.items()).encode())
     if encoding != "compressed":
-        (_records.write_text if encoding == "text" else _records.write_binary)(file, columns)
+        (bodies.write_text if encoding == "text" else bodies.write_binary)(file, columns)
         return
     size = sum(values.nbytes for values in columns)
     room = size + size // 16 + 64  # LZF can expand its input a little

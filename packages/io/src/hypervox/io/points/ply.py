@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from . import _records
-from ._arrays import holds
-from ._cloud import PointCloud, from_columns, numeric_fields, split_columns
+from .._arrays import holds
+from . import bodies
+from .cloud import PointCloud, from_columns, numeric_fields, split_columns
 
 _NAMES = {
     "i1": "char",
@@ -56,7 +56,7 @@ def read_ply(path: Path) -> PointCloud:
 
 
 def _read_header(file: BinaryIO) -> tuple[bool, list[_Element]]:
-    lines = _records.header_lines(file)
+    lines = bodies.header_lines(file)
     if not next(lines)[0].lower().startswith("ply"):
         raise ValueError("not a PLY file: its first line is not 'ply'")
     order = None
@@ -70,7 +70,7 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element]]:
             case ["format", name, _] if name in _BYTE_ORDERS:
                 order = _BYTE_ORDERS[name]
             case ["element", name, rows] if order:
-                elements.append(_Element(name, _records.whole_number(rows, f"the count of {name!r}"), []))
+                elements.append(_Element(name, bodies.whole_number(rows, f"the count of {name!r}"), []))
             case ["property", kind, name] if elements and kind in _CODES:
                 elements[-1].properties.append(_Property(unquote(name), np.dtype(f"{order}{_CODES[kind]}"), None))
             case ["property", "list", length, kind, name] if (
@@ -79,14 +79,14 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element]]:
                 dtype, length_type = (np.dtype(f"{order}{_CODES[word]}") for word in (kind, length))
                 elements[-1].properties.append(_Property(unquote(name), dtype, length_type))
             case _:
-                raise _records.header_fault(
+                raise bodies.header_fault(
                     file, f"the header line {' '.join(words)[:80]!r} is malformed or out of place"
                 )
     return order == "=", [element for element in elements if element.properties]
 
 
 def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Sequence[np.ndarray | None]:
-    lines, end = _records.text_lines(file), 0
+    lines, end = bodies.text_lines(file), 0
     for element in elements:
         start, end = end, end + element.rows
         if end > len(lines):
@@ -96,7 +96,7 @@ def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Se
     if end < len(lines):
         raise ValueError(f"the header promises {end} lines of values, but there are {len(lines)}")
     if all(part.length_type is None for part in vertex.properties):
-        return _records.read_text(rows, [p.name for p in vertex.properties], [p.dtype for p in vertex.properties])
+        return bodies.read_text(rows, [p.name for p in vertex.properties], [p.dtype for p in vertex.properties])
     cells: list[list[list[bytes]]] = [[] for _ in vertex.properties]
     for number, line in enumerate(rows):
         words, position = line.split(), 0
@@ -104,7 +104,7 @@ def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Se
             length = 1
             if part.length_type is not None:
                 word = b"".join(words[position : position + 1]).decode("latin1")
-                length, position = _records.whole_number(word, f"the length of a list in vertex {number}"), position + 1
+                length, position = bodies.whole_number(word, f"the length of a list in vertex {number}"), position + 1
             column.append(words[position : position + length])
             position += length
         if position != len(words):
@@ -113,7 +113,7 @@ def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Se
     for part, column in zip(vertex.properties, cells, strict=True):
         dtype = _column_type(part, {len(words) for words in column})
         lines = [b" ".join(words) for words in column]
-        columns.append(None if dtype is None else _records.read_text(lines, [part.name], [dtype])[0])
+        columns.append(None if dtype is None else bodies.read_text(lines, [part.name], [dtype])[0])
     return columns
 
 
@@ -189,7 +189,7 @@ def _shortfall(element: _Element, found: int) -> str:
 
 
 def write_ply(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
-    columns = _records.position_columns(cloud)
+    columns = bodies.position_columns(cloud)
     for name, values in split_columns(numeric_fields(cloud, "PLY")).items():
         # The standard has no 64-bit integers, so they are the last resort.
         choices = (np.int32, np.uint32, np.float64) if values.dtype.kind in "iu" and values.itemsize == 8 else ()
@@ -198,8 +198,8 @@ def write_ply(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
         "ply",
         f"format {'ascii' if encoding == 'text' else 'binary_little_endian'} 1.0",
         f"element vertex {len(cloud)}",
-        *(f"property {_NAMES[values.dtype.str[1:]]} {_records.header_word(name)}" for name, values in columns.items()),
+        *(f"property {_NAMES[values.dtype.str[1:]]} {bodies.header_word(name)}" for name, values in columns.items()),
         "end_header\n",
     ]
     file.write("\n".join(lines).encode())
-    (_records.write_text if encoding == "text" else _records.write_binary)(file, list(columns.values()))
+    (bodies.write_text if encoding == "text" else bodies.write_binary)(file, list(columns.values()))

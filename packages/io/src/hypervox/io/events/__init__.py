@@ -1,0 +1,1 @@
+"""Event recordings, their boxes, and detection data sets."""

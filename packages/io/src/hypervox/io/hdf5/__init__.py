@@ -1,0 +1,1 @@
+"""Arrays in HDF5, and the files of our own format."""

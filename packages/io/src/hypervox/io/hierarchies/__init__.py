@@ -1,0 +1,1 @@
+"""Nested levels of nodes, and the NAG files that hold them."""
