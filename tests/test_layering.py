@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tools import layering
-from tools.workspace import packages
+from tools.workspace import ROOT, packages, read_pyproject
 
 PROJECT = '[project]\nname = "{}"\nversion = "{}"\nrequires-python = ">=3.10"\ndependencies = {}\n'
 
@@ -35,9 +35,14 @@ def test_this_repository_keeps_to_its_layers():
     assert layering.faults() == []
 
 
+def test_mypy_finds_every_package():
+    listed = read_pyproject(ROOT)["tool"]["mypy"]["mypy_path"]
+    assert {f"packages/{package.folder.name}/src" for package in packages()} <= set(listed)
+
+
 def test_packages_without_torch_do_not_load_it():
     modules = [package.module for package in packages() if not package.needs_torch]
-    assert modules == ["hypervox.coords", "hypervox.io", "hypervox.quantize"]
+    assert set(modules) >= {"hypervox.coords", "hypervox.io", "hypervox.quantize"}
     code = f"import sys, {', '.join(modules)}; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 

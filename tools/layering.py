@@ -21,18 +21,6 @@ def _within(name: str, module: str) -> bool:
     return f"{name}.".startswith(f"{module}.")
 
 
-def _exports(package: Package) -> dict[str, list[str]]:
-    """Each module's `__all__`, empty unless it is a plain list of strings."""
-    exports: dict[str, list[str]] = {}
-    for source in package.sources:
-        names = exports[package.module_of(source)] = []
-        for node in _parse(source).body:
-            match node:
-                case ast.Assign(targets=[ast.Name(id="__all__")], value=ast.List(elts=items)):
-                    names += [str(item.value) for item in items if isinstance(item, ast.Constant)]
-    return exports
-
-
 def _imports(node: ast.AST, parent: str) -> Iterator[tuple[str, str, str]]:
     """For each name in an import statement: what it imports, the variable that it binds, and what that holds."""
     if isinstance(node, ast.Import):
@@ -83,7 +71,7 @@ def _private_step(name: str, module: str, exports: dict[str, list[str]]) -> str 
 def _import_faults(root: Path) -> Iterator[str]:
     everything = packages(root)
     owners = {module: package for package in everything for module in package.modules}
-    exports = {module: names for package in everything for module, names in _exports(package).items()}
+    exports = {module: names for package in everything for module, names in package.exports.items()}
     for package in everything:
         declared = {sibling.name for sibling in package.siblings}
         for source in package.sources:

@@ -1,7 +1,9 @@
 """The repository's packages, as their `pyproject.toml` files describe them."""
 
+import ast
 import sys
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,12 @@ else:
 ROOT = Path(__file__).resolve().parents[1]
 
 
+def read_pyproject(folder: Path) -> dict[str, Any]:
+    return tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))
+
+
 def read_project(folder: Path) -> dict[str, Any]:
-    return tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))["project"]
+    return read_pyproject(folder)["project"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,29 @@ class Package:
     @property
     def module(self) -> str:
         """The name that users import."""
-        return self.modules[0]
+        return self.folder.name if self.folder.name in self.modules else self.modules[0]
+
+    @property
+    def is_front_end(self) -> bool:
+        """Whether it provides another library's modules."""
+        return not self.module.startswith("hypervox.")
+
+    @property
+    def is_extra(self) -> bool:
+        """Whether the root installs it only when asked to."""
+        return self.folder.name in read_project(self.folder.parents[1]).get("optional-dependencies", {})
+
+    @property
+    def exports(self) -> dict[str, list[str]]:
+        """Each module's `__all__`, empty unless it is a plain list of strings. Nothing is imported."""
+        exports: dict[str, list[str]] = {}
+        for source in self.sources:
+            names = exports[self.module_of(source)] = []
+            for node in ast.parse(source.read_text("utf-8"), source).body:
+                match node:
+                    case ast.Assign(targets=[ast.Name(id="__all__")], value=ast.List(elts=items)):
+                        names += [str(item.value) for item in items if isinstance(item, ast.Constant)]
+        return exports
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -60,7 +88,12 @@ class Package:
 
 
 def packages(root: Path = ROOT) -> list[Package]:
-    return [Package(path.parent, read_project(path.parent)) for path in sorted(root.glob("packages/*/pyproject.toml"))]
+    """Every package in `packages/`, after those that it depends on, and the front ends last."""
+    folders = [path.parent for path in sorted(root.glob("packages/*/pyproject.toml"))]
+    found = {package.name: package for package in (Package(folder, read_project(folder)) for folder in folders)}
+    below = {name: [each.name for each in package.siblings if each.name in found] for name, package in found.items()}
+    ordered = [found[name] for name in TopologicalSorter(below).static_order()]
+    return sorted(ordered, key=lambda package: package.is_front_end)
 
 
 def third_party_requirements() -> list[str]:
