@@ -2,13 +2,12 @@
 
 import importlib
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from types import ModuleType
 from typing import BinaryIO
+
+from ._atomic import atomic_write as atomic_write
 
 PathLike = str | os.PathLike[str]
 
@@ -39,40 +38,6 @@ def reading(path: PathLike, library: str | None = None) -> Iterator[None]:
 
 def bytes_left(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size - file.tell()
-
-
-@contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a binary file that replaces `path` only when the block ends without an error.
-
-    The data goes to a hidden file beside `path`, which is flushed to the disk and renamed. So a failure or a kill
-    leaves the old file whole. The old file's permissions are kept, and a symbolic link is followed.
-
-    Example:
-        >>> with atomic_write("note.txt") as file:  # doctest: +SKIP
-        ...     file.write(b"all or nothing")
-    """
-    target = Path(os.path.realpath(path))
-    if target.is_dir():
-        raise IsADirectoryError(f"{path} is a folder")
-    if target.exists() and not target.is_file():
-        raise OSError(f"{path} is not a regular file, so it cannot be replaced")
-    temporary = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.tmp")
-    try:
-        file = open(temporary, "x+b")  # noqa: SIM115
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
-        with file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, temporary)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except BaseException:
-        temporary.unlink(missing_ok=True)
-        raise
 
 
 def optional_module(name: str, format_name: str) -> ModuleType:

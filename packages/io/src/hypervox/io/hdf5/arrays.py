@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -9,18 +10,35 @@ import h5py
 import numpy as np
 
 from .._arrays import Array, to_numpy
-from .._files import FileFormatError, PathLike, atomic_write, reading
+from .._atomic import Draft, drafting
+from .._files import FileFormatError, PathLike, reading
 
 VERSION = 1
 _INTEGERS = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")
 _BEST_RATIO = 1100  # deflate's is 1032
 _TYPE = "hypervox_dtype"
+_DRAFT: ContextVar[Draft] = ContextVar("draft")
+
+
+@contextmanager
+def new_file(path: PathLike, **options: Any) -> Iterator[Any]:
+    """An HDF5 file that replaces `path` atomically.
+
+    HDF5 must never see a write fail: h5py swallows the error and later crashes, whether it has a file object or a
+    path. So failures and interrupts are held back, and `write_array` raises them between two arrays.
+    """
+    with drafting(path, sheltered=True) as draft, h5py.File(draft, "w", **options) as file:
+        token = _DRAFT.set(draft)
+        try:
+            yield file
+        finally:
+            _DRAFT.reset(token)
 
 
 @contextmanager
 def create(path: PathLike, kind: str) -> Iterator[Any]:
     # This version of HDF5 has checksums on its own structures.
-    with atomic_write(path) as raw, h5py.File(raw, "w", libver=("v110", "v110"), track_order=True) as file:
+    with new_file(path, libver=("v110", "v110"), track_order=True) as file:
         file.attrs["hypervox_version"] = VERSION
         write_note(file, "hypervox_kind", kind)
         yield file
@@ -64,6 +82,7 @@ def child(group: Any, name: str) -> Any:
 
 def write_array(group: Any, name: str, values: Array, integers: tuple[str, ...] = _INTEGERS, check: bool = True) -> Any:
     """Store integers in the first of the types `integers` that holds them, and note their own."""
+    _DRAFT.get().check()
     values = to_numpy(values)
     own = values.dtype.newbyteorder("=").name
     if values.dtype.kind in "iu":

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 
 from .._arrays import to_numpy
-from .._files import FileFormatError, PathLike, atomic_write
+from .._files import FileFormatError, PathLike
 from ..hdf5 import arrays as hdf5_arrays
 from ..hdf5.arrays import KeyFilter, child, read_array
 from ..hdf5.store import read_ragged
@@ -153,7 +153,7 @@ def write_nag(path: PathLike, hierarchy: Hierarchy) -> None:
     if not isinstance(hierarchy, Hierarchy):
         raise TypeError(f"write_nag takes a Hierarchy, not {type(hierarchy).__name__}")
     hierarchy = replace(hierarchy, levels=[replace(level) for level in hierarchy.levels])
-    with atomic_write(path) as raw, h5py.File(raw, "w") as file:
+    with hdf5_arrays.new_file(path) as file:
         file.attrs.update(start_i_level=hierarchy.first_level, hypervox_version=hdf5_arrays.VERSION)
         owners = hierarchy.point_index
         for number, level in enumerate(hierarchy.levels, hierarchy.first_level):
