@@ -1,13 +1,23 @@
 """Sparse operators for PyTorch: C++ on CPU, Triton on CUDA."""
 
+from . import _former_modules  # noqa: F401
 from ._backends import backend_for, use_backend
-from ._batch_norm import batch_norm
-from ._convolution import convolution
-from ._gather import gather_reduce, scatter_sum, segments
-from ._maps import KernelMap, kernel_map, lookup, neighbour_table
-from ._rows import add, concatenate, relu
-from ._sets import CellSet, cell_set, generate, stride, unique
+from ._values import CellSet, KernelMap
 from .cpu.instructions import instruction_set, instruction_sets, use_instruction_set
+from .ops.add import add
+from .ops.batch_norm import batch_norm
+from .ops.concatenate import concatenate
+from .ops.convolution import convolution
+from .ops.gather_reduce import gather_reduce
+from .ops.generate import generate
+from .ops.kernel_map import kernel_map
+from .ops.neighbour_table import lookup, neighbour_table
+from .ops.relu import relu
+from .ops.scatter_sum import scatter_sum
+from .ops.segments import segments
+from .ops.sort_order import cell_set
+from .ops.stride import stride
+from .ops.unique import unique
 
 __all__ = [
     "CellSet",

@@ -1,29 +1,38 @@
 """Which implementation of the operators serves a device.
 
-A back end is a subpackage with one function per operator. Operators take its name as an argument, so that a traced
-program, and a backward pass on another thread, use the one that built their maps.
+Operators take a back end's name as an argument, so that a traced program, and a backward pass on another thread, use
+the one that built their maps.
 """
 
 import contextlib
 import functools
-import importlib
 import importlib.util
 import warnings
 from collections.abc import Iterator
-from types import ModuleType
 
 import torch
 
-_PACKAGES = {"cpp": "cpu", "reference": "reference", "triton": "cuda"}
+from ._protocol import Backend
+
 _forced: str | None = None
 _chosen: dict[torch.device, str] = {}
 
 
 @functools.cache
-def load_backend(name: str) -> ModuleType:
-    if name not in _PACKAGES:
-        raise ValueError(f"unknown back end {name!r}: choose from {', '.join(_PACKAGES)}")
-    return importlib.import_module(f"{__package__}.{_PACKAGES[name]}")
+def load_backend(name: str) -> Backend:
+    if name == "cpp":
+        from . import cpu
+
+        return cpu
+    if name == "reference":
+        from . import reference
+
+        return reference
+    if name == "triton":
+        from . import cuda
+
+        return cuda
+    raise ValueError(f"unknown back end {name!r}: choose from cpp, reference, triton")
 
 
 def _triton_obstacle(device: torch.device) -> str | None:

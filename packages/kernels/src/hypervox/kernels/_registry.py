@@ -1,12 +1,15 @@
 """The one place where operators are registered with torch."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import torch
 
 _LIBRARY = torch.library.Library("hypervox", "DEF")
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def is_eager(*tensors: object) -> bool:
@@ -21,14 +24,14 @@ def is_eager(*tensors: object) -> bool:
 
 def define(
     schema: str,
-    run: Callable[..., Any],
-    fake: Callable[..., Any],
-    save: Callable[[Any, tuple[Any, ...], Any], None] | None = None,
+    run: Callable[P, R],
+    fake: Callable[P, R],
+    save: Callable[Concatenate[Any, R, P], None] | None = None,
     derivative: Callable[..., tuple[Any, ...]] | None = None,
-) -> Callable[..., Any]:
+) -> Callable[P, R]:
     """Register `hypervox::<schema>` and return a function that calls it with positional arguments.
 
-    `save(ctx, inputs, output)` and `derivative(ctx, *gradients)` make it differentiable; the derivative may leave
+    `save(ctx, output, *inputs)` and `derivative(ctx, *gradients)` make it differentiable; the derivative may leave
     off trailing Nones. Eager calls skip the dispatcher, which costs more than a small kernel does.
     """
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
@@ -36,11 +39,11 @@ def define(
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"hypervox::{name}", fake, lib=_LIBRARY)
     if save is None or derivative is None:
-        return lambda *inputs: run(*inputs) if is_eager(inputs[0]) else operator(*inputs)
+        return cast(Any, lambda *inputs: (cast(Any, run) if is_eager(inputs[0]) else operator)(*inputs))
 
     def forward(ctx: Any, *arguments: Any) -> Any:
         output = arguments[-1](*arguments[:-1])
-        save(ctx, arguments[:-1], output)
+        cast(Any, save)(ctx, output, *arguments[:-1])
         return output
 
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[Any, ...]:
@@ -60,4 +63,4 @@ def define(
             return operator(*inputs)
 
     _LIBRARY.impl(name, lambda *inputs: with_autograd(below_autograd, inputs), "Autograd")
-    return lambda *inputs: with_autograd(run, inputs) if is_eager(*inputs[:2]) else operator(*inputs)
+    return cast(Any, lambda *inputs: with_autograd(run, inputs) if is_eager(*inputs[:2]) else operator(*inputs))

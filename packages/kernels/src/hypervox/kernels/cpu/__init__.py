@@ -1,12 +1,19 @@
 """The C++ back end."""
 
+from .batch_norm import batch_norm
 from .convolution import convolution, weight_gradient
 from .gather import gather_max, gather_products, gather_sum, reverse_links
 from .maps import fake_kernel_map, kernel_map, neighbour_table
+from .replay import drop_saved
+from .rows import add, concatenate, relu
 from .sets import generate, sort_order, stride, unique
 
 __all__ = [
+    "add",
+    "batch_norm",
+    "concatenate",
     "convolution",
+    "drop_saved",
     "fake_kernel_map",
     "gather_max",
     "gather_products",
@@ -14,6 +21,7 @@ __all__ = [
     "generate",
     "kernel_map",
     "neighbour_table",
+    "relu",
     "reverse_links",
     "sort_order",
     "stride",

@@ -5,12 +5,47 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _native
-from .buffers import array, empty
+from .. import _native, reference
+from .buffers import are_matrices, array, empty
 from .replay import Replay, offers
 
 
-def moments(features: Tensor) -> tuple[Tensor, Tensor]:
+def batch_norm(
+    features: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float | Tensor,
+    eps: float,
+) -> Tensor:
+    state = (mean, variance, weight, bias)
+    ordinary = (
+        are_matrices(features)
+        and features.shape[0] > 1
+        and all(
+            part is None or (part.is_cpu and part.dtype == features.dtype and part.shape == features.shape[1:])
+            for part in state
+        )
+    )
+    if ordinary and training:
+        own_mean, own_variance = _moments(features)
+        _track(mean, own_mean, momentum)
+        _track(variance, own_variance * (len(features) / (len(features) - 1)), momentum)
+        mean, variance = own_mean, own_variance
+    if not ordinary or mean is None or variance is None:
+        return reference.batch_norm(features, *state, training, momentum, eps)
+    weight = torch.ones_like(mean) if weight is None else weight
+    return _normalise(features, weight, torch.zeros_like(mean) if bias is None else bias, mean, variance, eps, training)
+
+
+def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
+    if running is not None:
+        running.add_((value - running) * momentum)
+
+
+def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
     mean, variance = _native.moments(array(features), torch.get_num_threads())
     return torch.from_numpy(mean), torch.from_numpy(variance)
 
@@ -24,7 +59,7 @@ def _rescale(
     return out, _native.rescale(*arrays, relu, checksum, out.numpy(), torch.get_num_threads())
 
 
-def normalise(
+def _normalise(
     features: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, eps: float, own_moments: bool
 ) -> Tensor:
     """``(features - mean) / sqrt(variance + eps) * weight + bias``. With `own_moments`, those are the features'."""
@@ -44,10 +79,20 @@ class _Normalise(torch.autograd.Function):
     """Attaches the derivative to values that are already computed, and passed in a list to keep them from autograd."""
 
     @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> Tensor:
-        features, weight, _, mean, inverse_spread, ctx.eps, ctx.own_moments, (values,) = inputs
+    def forward(
+        ctx: Any,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        mean: Tensor,
+        inverse_spread: Tensor,
+        eps: float,
+        own_moments: bool,
+        values: list[Tensor],
+    ) -> Tensor:
+        ctx.eps, ctx.own_moments = eps, own_moments
         ctx.save_for_backward(features, weight, mean, inverse_spread)
-        return values
+        return values[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

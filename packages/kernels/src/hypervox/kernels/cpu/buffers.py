@@ -38,3 +38,10 @@ def as_tensor(values: object) -> Tensor:
     tensor = torch.from_numpy(values)
     # NumPy gives an empty array strides of 0, which tracing does not expect.
     return tensor if tensor.numel() else tensor.new_empty(tensor.shape)
+
+
+def are_matrices(first: Tensor, *others: Tensor) -> bool:
+    """Whether these are float32 or float64 matrices on the CPU, of one type and height."""
+    return first.dtype in (torch.float32, torch.float64) and all(
+        t.is_cpu and t.dtype == first.dtype and t.dim() == 2 and t.shape[0] == first.shape[0] for t in (first, *others)
+    )

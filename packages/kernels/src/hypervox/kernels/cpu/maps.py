@@ -33,13 +33,28 @@ def _search(
     }
 
 
-def neighbour_table(*sets_and_offsets: Any) -> Tensor:
-    return as_tensor(coords.neighbour_table(**_search(*sets_and_offsets)))
+def neighbour_table(
+    source: Tensor,
+    source_order: Tensor,
+    target: Tensor,
+    target_order: Tensor,
+    offsets: Sequence[int],
+    scale: Sequence[int],
+) -> Tensor:
+    return as_tensor(coords.neighbour_table(**_search(source, source_order, target, target_order, offsets, scale)))
 
 
-def kernel_map(*inputs: Any) -> list[Tensor]:
-    *sets_and_offsets, _training = inputs
-    order, *pairs = coords.neighbour_pairs(**_search(*sets_and_offsets), block_rows=BLOCK_ROWS)
+def kernel_map(
+    source: Tensor,
+    source_order: Tensor,
+    target: Tensor,
+    target_order: Tensor,
+    offsets: Sequence[int],
+    scale: Sequence[int],
+    training: bool,
+) -> list[Tensor]:
+    search = _search(source, source_order, target, target_order, offsets, scale)
+    order, *pairs = coords.neighbour_pairs(**search, block_rows=BLOCK_ROWS)
     # An operator's results may not alias its inputs.
     return [as_tensor(part) for part in (order.copy(), *pairs)]
 

@@ -45,3 +45,7 @@ def replace_saved(output: Tensor, saved: Tensor, replay: Replay | None) -> bool:
     except RuntimeError:  # Nothing was saved there, or hooks such as checkpointing's have it already.
         return False
     return True
+
+
+def drop_saved(output: Tensor, saved: Tensor) -> None:
+    replace_saved(output, saved, offers.get(saved))

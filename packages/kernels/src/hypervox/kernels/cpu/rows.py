@@ -1,15 +1,22 @@
 """torch's own kernels, writing their results and gradients into pooled memory."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .. import reference
 from . import replay
-from .buffers import empty
+from .buffers import are_matrices, empty
 
 
-class Add(torch.autograd.Function):
+def add(first: Tensor, second: Tensor) -> Tensor:
+    pooled = isinstance(second, Tensor) and are_matrices(first, second) and first.shape == second.shape
+    return _Add.apply(first, second) if pooled else reference.add(first, second)
+
+
+class _Add(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, first: Tensor, second: Tensor) -> Tensor:
         return torch.add(first, second, out=empty(first.shape, first.dtype))
@@ -19,7 +26,11 @@ class Add(torch.autograd.Function):
         return gradient, gradient
 
 
-class Concatenate(torch.autograd.Function):
+def concatenate(parts: Sequence[Tensor]) -> Tensor:
+    return _Concatenate.apply(*parts) if are_matrices(*parts) else reference.concatenate(parts)
+
+
+class _Concatenate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *parts: Tensor) -> Tensor:
         ctx.widths = [part.shape[1] for part in parts]
@@ -35,6 +46,9 @@ class Concatenate(torch.autograd.Function):
 
 
 def relu(features: Tensor, inplace: bool) -> Tensor:
+    # torch refuses to change a leaf before it writes; a Function is checked only afterwards.
+    if not are_matrices(features) or (inplace and features.is_leaf):
+        return reference.relu(features, inplace)
     offer = replay.offers.pop(features, None)
     out = _Relu.apply(features, inplace)
     if replay.replace_saved(out, out, offer):

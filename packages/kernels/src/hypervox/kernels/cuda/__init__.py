@@ -1,5 +1,6 @@
 """The Triton back end. Importing it imports Triton, so only `load_backend` does."""
 
+from ..reference import add, batch_norm, concatenate, drop_saved, relu
 from .convolution import convolution
 from .gather import gather_max, gather_sum
 from .gather_products import gather_products
@@ -9,7 +10,11 @@ from .sets import generate, sort_order, stride, unique
 from .weight_gradient import weight_gradient
 
 __all__ = [
+    "add",
+    "batch_norm",
+    "concatenate",
     "convolution",
+    "drop_saved",
     "fake_kernel_map",
     "gather_max",
     "gather_products",
@@ -17,6 +22,7 @@ __all__ = [
     "generate",
     "kernel_map",
     "neighbour_table",
+    "relu",
     "reverse_links",
     "sort_order",
     "stride",

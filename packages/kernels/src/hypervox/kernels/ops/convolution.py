@@ -1,4 +1,4 @@
-"""Convolution and its weight gradient. The derivatives of each are again these two operators."""
+"""Convolution. Its derivatives are convolutions and a `weight_gradient`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._backends import backend_for, load_backend
-from ._maps import KernelMap
-from ._registry import define, is_eager
-from .cpu import replay
-
-_MAPS = "Tensor[] parts, bool mirrored, Tensor[] reverse_parts, bool reverse_mirrored, str backend"
+from .._backends import backend_for, load_backend
+from .._registry import define, is_eager
+from .._values import KernelMap
+from . import weight_gradient
+from ._kernel_maps import MAPS, Maps
 
 
 def _check(
@@ -45,33 +44,62 @@ def _output_rows(features: Tensor, parts: Sequence[Tensor]) -> int:
     return parts[0].shape[0] if parts else features.shape[0]
 
 
-def _run(*inputs: Any) -> Tensor:
-    features, weight, bias, residual, relu, parts, mirrored, _, _, backend = inputs
+def _run(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    parts: Sequence[Tensor],
+    mirrored: bool,
+    reverse_parts: Sequence[Tensor],
+    reverse_mirrored: bool,
+    backend: str,
+) -> Tensor:
     _check(features, weight, bias, residual, parts)
     return load_backend(backend).convolution(features, weight, bias, residual, relu, parts, mirrored)
 
 
-def _fake(*inputs: Any) -> Tensor:
-    features, weight, bias, residual, _, parts = inputs[:6]
+def _fake(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    parts: Sequence[Tensor],
+    mirrored: bool,
+    reverse_parts: Sequence[Tensor],
+    reverse_mirrored: bool,
+    backend: str,
+) -> Tensor:
     _check(features, weight, bias, residual, parts)
     return features.new_empty(_output_rows(features, parts), weight.shape[2])
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    features, weight, _, _, relu = inputs[:5]
+def _save(
+    ctx: Any,
+    output: Tensor,
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    parts: Sequence[Tensor],
+    mirrored: bool,
+    reverse_parts: Sequence[Tensor],
+    reverse_mirrored: bool,
+    backend: str,
+) -> None:
     ctx.save_for_backward(features if weight.requires_grad else None, weight, output if relu else None)
-    ctx.maps, ctx.volume = inputs[5:], weight.shape[0]
+    ctx.maps = Maps(parts, mirrored, reverse_parts, reverse_mirrored, backend)
 
 
-def _apply(features: Tensor, weight: Tensor, maps: tuple[Any, ...]) -> Tensor:
-    return _convolution(features, weight, None, None, False, *maps)
+def product(features: Tensor, weight: Tensor, maps: Maps) -> Tensor:
+    return operator(features, weight, None, None, False, *maps)
 
 
-def _apply_adjoint(gradient: Tensor, weight: Tensor, maps: tuple[Any, ...]) -> Tensor:
-    parts, mirrored, reverse_parts, reverse_mirrored, backend = maps
-    if parts and not reverse_parts:
-        raise RuntimeError("this convolution has no reverse map: it was built, or traced, with gradients off")
-    return _apply(gradient, weight.transpose(1, 2), (reverse_parts, reverse_mirrored, parts, mirrored, backend))
+def adjoint(gradient: Tensor, weight: Tensor, maps: Maps) -> Tensor:
+    return product(gradient, weight.transpose(1, 2), maps.reversed())
 
 
 def _derivative(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -79,44 +107,19 @@ def _derivative(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     gradient = gradient.contiguous() if output is None else gradient * (output > 0)
     wanted = ctx.needs_input_grad
     return (
-        _apply_adjoint(gradient, weight, ctx.maps) if wanted[0] else None,
-        _weight_gradient(features, gradient, ctx.volume, *ctx.maps) if wanted[1] else None,
+        adjoint(gradient, weight, ctx.maps) if wanted[0] else None,
+        weight_gradient.operator(features, gradient, weight.shape[0], *ctx.maps) if wanted[1] else None,
         gradient.sum(0) if wanted[2] else None,
         gradient if wanted[3] else None,
     )
 
 
-def _run_weight_gradient(*inputs: Any) -> Tensor:
-    features, gradient, volume, parts, mirrored, _, _, backend = inputs
-    return load_backend(backend).weight_gradient(features, gradient, volume, parts, mirrored)
-
-
-def _save_weight_gradient(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.maps = inputs[3:]
-
-
-def _weight_gradient_derivative(ctx: Any, weight: Tensor) -> tuple[Tensor | None, ...]:
-    features, gradient = ctx.saved_tensors
-    return (
-        _apply_adjoint(gradient, weight, ctx.maps) if ctx.needs_input_grad[0] else None,
-        _apply(features, weight, ctx.maps) if ctx.needs_input_grad[1] else None,
-    )
-
-
-_convolution = define(
-    f"convolution(Tensor features, Tensor weight, Tensor? bias, Tensor? residual, bool relu, {_MAPS}) -> Tensor",
+operator = define(
+    f"convolution(Tensor features, Tensor weight, Tensor? bias, Tensor? residual, bool relu, {MAPS}) -> Tensor",
     _run,
     _fake,
     _save,
     _derivative,
-)
-_weight_gradient = define(
-    f"weight_gradient(Tensor features, Tensor gradient, int volume, {_MAPS}) -> Tensor",
-    _run_weight_gradient,
-    lambda features, gradient, volume, *maps: features.new_empty(volume, features.shape[1], gradient.shape[1]),
-    _save_weight_gradient,
-    _weight_gradient_derivative,
 )
 
 
@@ -158,7 +161,7 @@ def convolution(
     if reverse.backend != forward.backend:
         raise ValueError(f"the maps come from different back ends: {forward.backend} and {reverse.backend}")
     maps = (forward.parts, forward.mirrored, reverse.parts, reverse.mirrored, forward.backend)
-    out = _convolution(features, weight, bias, residual, relu, *maps)
-    if device == "cpu" and is_eager(features) and out.requires_grad:
-        replay.replace_saved(out, features, replay.offers.get(features))
+    out = operator(features, weight, bias, residual, relu, *maps)
+    if out.requires_grad and is_eager(features):
+        load_backend(forward.backend).drop_saved(out, features)
     return out

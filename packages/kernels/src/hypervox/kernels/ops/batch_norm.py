@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor
 
-from ._registry import is_eager
-from ._rows import runs_on_pool
-from .cpu.batch_norm import moments, normalise
+from .._backends import backend_for, load_backend
+from .._registry import is_eager
 
 
 def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
@@ -54,21 +53,4 @@ def batch_norm(
     state = (running_mean, running_var, weight, bias)
     if not is_eager(features):
         return _traceable(features, *state, training, momentum, eps)
-    ordinary = (
-        runs_on_pool(features)
-        and features.shape[0] > 1
-        and all(
-            part is None or (part.is_cpu and part.dtype == features.dtype and part.shape == features.shape[1:])
-            for part in state
-        )
-    )
-    if ordinary and training:
-        mean, variance = moments(features)
-        _track(running_mean, mean, momentum)
-        _track(running_var, variance * (len(features) / (len(features) - 1)), momentum)
-    elif ordinary and running_mean is not None and running_var is not None:
-        mean, variance = running_mean, running_var
-    else:
-        return torch.nn.functional.batch_norm(features, *state, training, float(momentum), eps)
-    weight = torch.ones_like(mean) if weight is None else weight
-    return normalise(features, weight, torch.zeros_like(mean) if bias is None else bias, mean, variance, eps, training)
+    return load_backend(backend_for(features.device)).batch_norm(features, *state, training, momentum, eps)

@@ -1,0 +1,103 @@
+"""What a back end provides. The functions of `reference` define the results."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from torch import Tensor
+
+
+class Backend(Protocol):
+    """A subpackage with these functions."""
+
+    # The registered operators call these below autograd, with tensors that hold data.
+
+    def sort_order(self, cells: Tensor) -> Tensor: ...
+
+    def unique(self, cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]: ...
+
+    def stride(self, cells: Tensor, step: Sequence[int]) -> tuple[Tensor, Tensor]: ...
+
+    def generate(self, cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> Tensor: ...
+
+    def neighbour_table(
+        self,
+        source: Tensor,
+        source_order: Tensor,
+        target: Tensor,
+        target_order: Tensor,
+        offsets: Sequence[int],
+        scale: Sequence[int],
+    ) -> Tensor: ...
+
+    def kernel_map(
+        self,
+        source: Tensor,
+        source_order: Tensor,
+        target: Tensor,
+        target_order: Tensor,
+        offsets: Sequence[int],
+        scale: Sequence[int],
+        training: bool,
+    ) -> list[Tensor]: ...
+
+    def convolution(
+        self,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        residual: Tensor | None,
+        relu: bool,
+        parts: Sequence[Tensor],
+        mirrored: bool,
+    ) -> Tensor: ...
+
+    def weight_gradient(
+        self, features: Tensor, gradient: Tensor, volume: int, parts: Sequence[Tensor], mirrored: bool
+    ) -> Tensor: ...
+
+    def gather_sum(
+        self,
+        features: Tensor,
+        index: Tensor,
+        starts: Tensor | None,
+        entries: Tensor | None,
+        weights: Tensor | None,
+        chosen: Tensor | None,
+        mean: bool,
+    ) -> Tensor: ...
+
+    def gather_max(
+        self, features: Tensor, index: Tensor, starts: Tensor | None, track: bool
+    ) -> tuple[Tensor, Tensor]: ...
+
+    def gather_products(
+        self, features: Tensor, gradient: Tensor, index: Tensor, starts: Tensor | None, per_channel: bool
+    ) -> Tensor: ...
+
+    def reverse_links(self, index: Tensor, starts: Tensor | None, rows: int) -> tuple[Tensor, Tensor, Tensor]: ...
+
+    # Only the back end knows the layout of its kernel maps.
+
+    def fake_kernel_map(self, target: Tensor, volume: int, training: bool) -> list[Tensor]: ...
+
+    # These stand in for torch's own functions in eager calls, and bring their own derivatives.
+
+    def add(self, first: Tensor, second: Tensor) -> Tensor: ...
+
+    def concatenate(self, parts: Sequence[Tensor]) -> Tensor: ...
+
+    def relu(self, features: Tensor, inplace: bool) -> Tensor: ...
+
+    def batch_norm(
+        self,
+        features: Tensor,
+        mean: Tensor | None,
+        variance: Tensor | None,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        training: bool,
+        momentum: float | Tensor,
+        eps: float,
+    ) -> Tensor: ...
+
+    def drop_saved(self, output: Tensor, saved: Tensor) -> None: ...

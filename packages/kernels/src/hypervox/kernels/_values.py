@@ -1,0 +1,29 @@
+"""What the operators make of coordinates: sets, and maps between them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class CellSet(NamedTuple):
+    """Coordinates in the order of their features' rows, and the int32 permutation that sorts them."""
+
+    cells: Tensor
+    order: Tensor
+
+
+class KernelMap(NamedTuple):
+    """The neighbours that a convolution reads, in the layout of one back end.
+
+    The first part has one row per output row; with no parts, each row reads itself alone. A mirrored map takes the
+    kernel's weights in reverse order.
+    """
+
+    backend: str
+    parts: Sequence[Tensor]
+    mirrored: bool = False
+
+    def mirror(self) -> "KernelMap":
+        """The reverse of a map from a set to itself whose offsets, read backwards, are their own negatives."""
+        return KernelMap(self.backend, self.parts, not self.mirrored)

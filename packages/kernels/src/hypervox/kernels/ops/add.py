@@ -1,0 +1,11 @@
+"""Addition, which a back end may do faster than torch."""
+
+from torch import Tensor
+
+from .._backends import backend_for, load_backend
+from .._registry import is_eager
+
+
+def add(first: Tensor, second: Tensor) -> Tensor:
+    """``first + second``."""
+    return load_backend(backend_for(first.device)).add(first, second) if is_eager(first, second) else first + second

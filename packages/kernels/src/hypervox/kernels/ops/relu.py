@@ -1,0 +1,14 @@
+"""ReLU, which a back end may do faster than torch, or in less memory."""
+
+import torch
+from torch import Tensor
+
+from .._backends import backend_for, load_backend
+from .._registry import is_eager
+
+
+def relu(features: Tensor, inplace: bool = False) -> Tensor:
+    """`torch.nn.functional.relu`."""
+    if is_eager(features):
+        return load_backend(backend_for(features.device)).relu(features, inplace)
+    return torch.nn.functional.relu(features, inplace)

@@ -1,0 +1,35 @@
+"""Operations on whole rows, by torch's own functions."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def add(first: Tensor, second: Tensor) -> Tensor:
+    return first + second
+
+
+def concatenate(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(parts), 1)
+
+
+def relu(features: Tensor, inplace: bool) -> Tensor:
+    return torch.nn.functional.relu(features, inplace)
+
+
+def batch_norm(
+    features: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float | Tensor,
+    eps: float,
+) -> Tensor:
+    return torch.nn.functional.batch_norm(features, mean, variance, weight, bias, training, float(momentum), eps)
+
+
+def drop_saved(output: Tensor, saved: Tensor) -> None:
+    """A back end that can compute `saved` again may free it here. It is the first tensor that `output` saved."""
