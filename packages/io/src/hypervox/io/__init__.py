@@ -9,7 +9,9 @@ from .hdf5.store import load, save
 from .hierarchies.hierarchy import Hierarchy, Level, Ragged
 from .hierarchies.nag import read_nag, write_nag
 from .points.cloud import PointCloud
+from .points.crs import Units
 from .points.formats import READABLE_SUFFIXES, WRITABLE_SUFFIXES, read_chunks, read_points, write_chunks, write_points
+from .points.labels import read_labels, write_labels
 
 __all__ = [
     "READABLE_SUFFIXES",
@@ -23,17 +25,20 @@ __all__ = [
     "Level",
     "PointCloud",
     "Ragged",
+    "Units",
     "atomic_write",
     "collate_detections",
     "load",
     "read_boxes",
     "read_chunks",
     "read_events",
+    "read_labels",
     "read_nag",
     "read_points",
     "save",
     "write_chunks",
     "write_events",
+    "write_labels",
     "write_nag",
     "write_points",
 ]

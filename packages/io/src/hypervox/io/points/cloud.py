@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import to_numpy
+from .crs import Units, crs_units, header_crs
 
 
 @dataclass(eq=False)
@@ -69,14 +70,21 @@ class PointCloud:
 
     @property
     def crs(self) -> str | None:
-        """The coordinate reference system in the LAS header, as WKT or as `"EPSG:code"`, or None."""
-        records = [] if self.header is None else [*self.header.vlrs, *(self.header.evlrs or [])]
-        for record in records:
-            if record.record_id == 2112 and getattr(record, "string", ""):
-                return str(record.string)
-        keys = {key.id: key.value_offset for record in records for key in getattr(record, "geo_keys", [])}
-        code = keys.get(3072, keys.get(2048, 0))  # GeoTIFF's projected system, or else its geographic one
-        return f"EPSG:{code}" if 1024 <= code < 32767 else None
+        """The coordinate reference system in the LAS header, as WKT or as `"EPSG:code"`, or None.
+
+        GeoTIFF keys give a code, unless their units differ from the code's: then they give WKT with those units.
+        """
+        return None if self.header is None else header_crs(self.header)
+
+    @property
+    def units(self) -> Units | None:
+        """Metres in a horizontal and in a vertical unit of the CRS, or None if there is no CRS.
+
+        Raises:
+            ValueError: There is a CRS, but pyproj does not understand it.
+        """
+        crs = self.crs
+        return None if crs is None else crs_units(crs)
 
 
 def split_columns(fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

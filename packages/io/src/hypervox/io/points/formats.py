@@ -1,7 +1,7 @@
 """Point files of every format, chosen by the file's name."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -14,14 +14,13 @@ from .las_read import read_las, read_las_chunks
 from .las_write import write_las
 from .pcd import read_pcd, write_pcd
 from .ply import read_ply, write_ply
-from .scans import read_bin, read_npy
+from .scans import column_names, read_bin, read_npy
 from .table import read_table, write_csv
 
-_READERS: dict[str, Callable[[Path], PointCloud]] = {
-    ".las": read_las,
-    ".laz": read_las,
-    ".ply": read_ply,
-    ".pcd": read_pcd,
+_READERS: dict[str, Callable[[Path, list[str] | None], PointCloud]] = {
+    **dict.fromkeys((".las", ".laz"), lambda path, _: read_las(path)),
+    ".ply": lambda path, _: read_ply(path),
+    ".pcd": lambda path, _: read_pcd(path),
     ".bin": read_bin,
     ".npy": read_npy,
     **dict.fromkeys((".xyz", ".pts", ".txt", ".csv", ".tsv"), read_table),
@@ -41,11 +40,16 @@ WRITABLE_SUFFIXES = tuple(_WRITERS)
 """The endings of the file names that `write_points` takes."""
 
 
-def read_points(path: PathLike) -> PointCloud:
+def read_points(path: PathLike, *, columns: int | Sequence[str] | None = None) -> PointCloud:
     """Read a point file, with every field. The name's ending, in either letter case, gives the format.
 
     The formats are LAS, LAZ, PLY, PCD, KITTI `.bin` (with its `.label`, if there is one), nuScenes `.pcd.bin`, NPY,
     and the tables XYZ, PTS, TXT, CSV and TSV.
+
+    Args:
+        path: The file.
+        columns: The number of columns, or their names with x, y and z among them, for a file that does not name its
+            own: a `.bin`, a plain NPY array or a table with no header. Other files ignore it.
 
     Raises:
         FileFormatError: The file is truncated, malformed or of an unknown format.
@@ -54,27 +58,29 @@ def read_points(path: PathLike) -> PointCloud:
         >>> cloud = read_points("tile.laz")  # doctest: +SKIP
         >>> ground = cloud[cloud.fields["classification"] == 2]  # doctest: +SKIP
     """
-    path = Path(path)
+    path, names = Path(path), None if columns is None else column_names(columns)
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         path.open("rb").close()  # a missing file or a folder is the better explanation
         raise FileFormatError(f"{path}: unknown point format; the name must end in {', '.join(_READERS)}")
     with reading(path):
-        return reader(path)
+        return reader(path, names)
 
 
-def read_chunks(path: PathLike, size: int = 1_000_000) -> Iterator[PointCloud]:
+def read_chunks(
+    path: PathLike, size: int = 1_000_000, *, columns: int | Sequence[str] | None = None
+) -> Iterator[PointCloud]:
     """Read a point file in order, `size` points at a time. A file with no points gives one empty chunk.
 
     LAS and LAZ are streamed, so memory follows `size`, and `chunk.header.point_count` is the file's total.
-    Other formats are read whole and then cut up.
+    Other formats are read whole and then cut up. `columns` is that of `read_points`.
     """
     if size < 1:
         raise ValueError(f"size must be at least 1, not {size}")
     path = Path(path)
-    if _READERS.get(path.suffix.lower()) is read_las:
+    if path.suffix.lower() in (".las", ".laz"):
         return read_las_chunks(path, size)
-    cloud = read_points(path)
+    cloud = read_points(path, columns=columns)
     return iter([cloud]) if len(cloud) <= size else (cloud[i : i + size] for i in range(0, len(cloud), size))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .bodies import python_rows
 from .cloud import PointCloud, from_columns, split_columns
+from .scans import names_for
 from .table_layout import (
     KNOWN_FIELDS,
     MISSING,
@@ -32,7 +33,7 @@ _INTEGER = re.compile(r"[+-]?\d{1,20}", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-def read_table(path: Path) -> PointCloud:
+def read_table(path: Path, given: list[str] | None) -> PointCloud:
     text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=float("inf")).best()
     if text is None or "\0" in str(text):
         raise ValueError("not text in UTF-8, Windows-1252, or UTF-16 with a byte order mark")
@@ -40,6 +41,8 @@ def read_table(path: Path) -> PointCloud:
     del text
     is_pts = path.suffix.lower() == ".pts"
     layout = find_layout(lines, is_pts)
+    if given and layout.header is None:
+        layout = layout._replace(names=names_for(len(layout.names), given))
     # A PTS file puts its number of points before each scan, and CloudCompare can put it after the header.
     counts = []
     for number in range(len(lines) if is_pts else min(layout.start + 1, len(lines))):
