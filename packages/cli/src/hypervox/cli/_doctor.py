@@ -7,7 +7,8 @@ import warnings
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-from ._console import printable, table
+from ._console import printable, table, warn
+from ._originals import MINKOWSKI, SPCONV, TORCHSPARSE, Library, clashes, installed
 
 if TYPE_CHECKING:
     import torch
@@ -20,8 +21,9 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "doctor",
         help="describe this installation, and test it on each device",
-        description="Print versions and devices, and check a small convolution and its gradients on each device "
-        "against the plain-torch reference. The exit status is 1 if a check fails.",
+        description="Print versions, devices and the API that each front end has chosen, and check a small "
+        "convolution and its gradients on each device against the plain-torch reference. The exit status "
+        "is 1 if a check fails.",
     )
     parser.set_defaults(run=run)
 
@@ -31,6 +33,7 @@ def run(options: argparse.Namespace) -> int:
 
     from hypervox import kernels
 
+    present, libraries = installed(), (MINKOWSKI, SPCONV, TORCHSPARSE)
     facts = [
         ("hypervox", _version("hypervox-cli")),
         ("Python", f"{platform.python_version()} on {platform.platform()}"),
@@ -41,8 +44,13 @@ def run(options: argparse.Namespace) -> int:
         ("instruction set", f"{kernels.instruction_set()} (of {', '.join(kernels.instruction_sets())})"),
         ("threads", str(torch.get_num_threads())),
         ("GPUs", str(torch.cuda.device_count())),
+        *((f"{library.name} API", _choice(library, present)) for library in libraries),
     ]
     print(table(facts, "<<"), flush=True)
+    for library in libraries:
+        if library.front_end in present:
+            for message in clashes(library.front_end, present):
+                warn(message)
     devices = [torch.device("cpu"), *(torch.device("cuda", index) for index in range(torch.cuda.device_count()))]
     passed = [_examine(device) for device in devices]
     return 0 if all(passed) else 1
@@ -53,6 +61,18 @@ def _version(distribution: str) -> str:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
         return "not installed"
+
+
+def _choice(library: Library, present: dict[str, metadata.Distribution]) -> str:
+    """The generation that the front end takes at import, and what has chosen it."""
+    if library.front_end not in present:
+        return f"{library.front_end} is not installed"
+    newest = list(library.generations)[-1]
+    named = [found for name, found in sorted(present.items()) if library.goes_by(name)]
+    if not named:
+        return f"{newest} (the default, with no stand-in)"
+    versions = ", ".join(f"{found.name} {found.version}" for found in named)
+    return f"{library.generation(named[0].version) or newest} (for {versions})"
 
 
 def _examine(device: "torch.device") -> bool:

@@ -5,10 +5,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import _convert, _demo, _doctor, _evaluate, _info, _predict, _train, _voxelize
+from . import _convert, _demo, _doctor, _evaluate, _info, _predict, _stand_in, _train, _voxelize
 
 # Each imports torch only when it runs, so that help and the file commands start at once.
-_COMMANDS = (_demo, _train, _predict, _evaluate, _info, _convert, _voxelize, _doctor)
+_COMMANDS = (_demo, _train, _predict, _evaluate, _info, _convert, _voxelize, _doctor, _stand_in)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
