@@ -1,37 +1,48 @@
-"""The public names change only on purpose, and the reference describes them as they are."""
+"""The public names change only on purpose, and each is documented."""
 
-import difflib
+import importlib
 import inspect
+import subprocess
+import sys
 
 import pytest
 
-from tools import public_api, reference
+from tools import public_api
+from tools.workspace import ROOT, packages
 
 
-@pytest.mark.parametrize(
-    ("path", "generate"),
-    [(reference.SNAPSHOT, public_api.snapshot), (reference.PAGE, reference.page)],
-    ids=["snapshot", "reference"],
-)
-def test_generated_file_is_current(path, generate):
-    stored, current = path.read_text("utf-8").splitlines(), generate().splitlines()
-    changes = "\n".join(difflib.unified_diff(stored, current, path.name, "the code", n=0, lineterm=""))
-    assert not changes, f"If you meant this change, run `nox -s api`.\n{changes}"
+def has_docstring(thing):
+    """Whether one was written for this very object: not a base's, nor the signature that a dataclass puts there."""
+    if not inspect.isclass(thing):
+        return bool(thing.__doc__)
+    text = vars(thing).get("__doc__")
+    return bool(text) and not text.startswith((f"{thing.__qualname__}(", "An enumeration."))
 
 
-def test_every_package_is_covered():
-    covered = {module.__name__ for module, *_ in public_api.walk()}
-    names = ("cli", "coords", "io", "kernels", "nn", "nn.models", "quantize")
-    assert covered >= {"MinkowskiEngine", "MinkowskiEngine.utils", *(f"hypervox.{name}" for name in names)}
+def test_the_snapshot_is_current():
+    command = [sys.executable, "-m", "tools.snapshot", "--check"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, f"If you meant this change, run `nox -s api`.\n{result.stderr}"
+
+
+def test_no_snapshot_is_taken_of_renamed_classes():
+    importlib.import_module("MinkowskiEngine")
+    with pytest.raises(RuntimeError, match="already imported"):
+        public_api.snapshot()
+
+
+def test_every_package_has_public_names():
+    assert [package.name for package, entries in zip(packages(), public_api.walk(), strict=True) if not entries] == []
 
 
 def test_every_public_class_and_function_has_a_docstring():
     missing = [
-        f"{module.__name__}.{name}"
-        for module, name, thing, original in public_api.walk()
-        if not original and (inspect.isclass(thing) or inspect.isroutine(thing)) and not reference.own_docstring(thing)
+        name
+        for entries in public_api.walk()
+        for name, thing, original in entries
+        if not original and (inspect.isclass(thing) or inspect.isroutine(thing)) and not has_docstring(thing)
     ]
-    assert not missing
+    assert missing == []
 
 
 def test_a_signature_shows_the_kinds_of_its_parameters():
@@ -39,16 +50,5 @@ def test_a_signature_shows_the_kinds_of_its_parameters():
 
     def starred(*values, key=None): ...
 
-    assert public_api.signature(marked, typed=False) == (["a", "/", "b=1", "*", "c=int", "**rest"], "")
-    assert public_api.signature(starred, typed=False) == (["*values", "key=None"], "")
-
-
-def test_docstring_sections_become_markdown():
-    docstring = "Add.\n\nArgs:\n    a: One,\n        continued.\n    b: Two.\n\nExample:\n    >>> add(1, 2)\n    3"
-    assert list(reference.markdown(docstring)) == [
-        "Add.",
-        "**Args**",
-        "- `a`: One, continued.\n- `b`: Two.",
-        "**Example**",
-        "```pycon\n>>> add(1, 2)\n3\n```",
-    ]
+    assert public_api.signature(marked) == "a, /, b=1, *, c=int, **rest"
+    assert public_api.signature(starred) == "*values, key=None"

@@ -1,0 +1,23 @@
+"""Write the snapshot of the public names, or compare it with the code."""
+
+import argparse
+import difflib
+import sys
+
+from . import public_api
+from .workspace import ROOT
+
+SNAPSHOT = ROOT / "tests" / "data" / "api_snapshot.txt"
+
+
+def changes() -> str:
+    stored, current = SNAPSHOT.read_text("utf-8").splitlines(), public_api.snapshot().splitlines()
+    return "\n".join(difflib.unified_diff(stored, current, SNAPSHOT.name, "the code", n=0, lineterm=""))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="print the differences, and write nothing")
+    if parser.parse_args().check:
+        sys.exit(changes() or 0)
+    SNAPSHOT.write_text(public_api.snapshot(), "utf-8")
