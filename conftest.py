@@ -1,5 +1,6 @@
 """Fixtures for every package's tests."""
 
+import importlib.util
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,16 @@ import pytest
 def pytest_addoption(parser):
     default = Path(__file__).resolve().parents[1] / "shared" / "data"
     parser.addoption("--real-data", type=Path, default=default, help="folder of public scans and recordings")
+    parser.addoption("--without-front-ends", action="store_true", help="refuse to run if a front end can be imported")
+
+
+def pytest_configure(config):
+    if config.getoption("--without-front-ends"):
+        from tools.workspace import packages
+
+        front_ends = [package.module for package in packages() if package.is_front_end]
+        if found := list(filter(importlib.util.find_spec, front_ends)):
+            raise pytest.UsageError(f"--without-front-ends, but this environment has {', '.join(found)}")
 
 
 @pytest.fixture(scope="session")

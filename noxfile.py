@@ -2,8 +2,11 @@
 
 Two sessions prepare for the rest: `build` compiles the wheels, and `libraries` installs torch and the other
 dependencies, which the rest borrow. So a run compiles once and installs torch once.
+
+With `-j 2`, sessions start in this file's order, so the longest come first.
 """
 
+import shutil
 import sys
 import sysconfig
 from pathlib import Path
@@ -19,12 +22,18 @@ nox.options.default_venv_backend = "virtualenv"
 nox.options.reuse_venv = "yes"
 
 TORCH = "torch==2.13.0"
+OLDEST_TORCH = "pytorch-cpu=2.6"  # From conda-forge: PyPI's build for Linux brings gigabytes of CUDA libraries.
 SPCONV = (
     "spconv==2.3.8; python_version < '3.14' and sys_platform != 'darwin'"
     " and (platform_machine == 'x86_64' or platform_machine == 'AMD64')"
 )
 DIST = ROOT / "dist"
 PREPARED = ["build", "libraries"]
+ENGINE = ["packages/kernels", "packages/nn"]
+ORDINARY = ["-m", "not triton and not install"]
+# Sessions share the cores, and a thread that spins while it waits for one makes tests many times slower.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+TWO_THREADS = ONE_THREAD | {"OMP_NUM_THREADS": "2"}
 
 
 def group(*names: str) -> list[str]:
@@ -42,26 +51,28 @@ def borrow_libraries(session: nox.Session) -> None:
     (site_packages(own) / "libraries.pth").write_text(str(site_packages(own.with_name("libraries"))))
 
 
-def install_wheels(session: nox.Session, folder: Path = DIST) -> None:
+def wheels(folder: Path = DIST, *, front_ends: bool = True) -> list[Path]:
+    names = [package.name.replace("-", "_") for package in packages() if front_ends or not package.is_front_end]
+    return [wheel for name in names for wheel in folder.rglob(f"{name}-*.whl")]
+
+
+def install_wheels(session: nox.Session, chosen: list[Path], python: str | Path = "python") -> None:
     # `run`, not `install`: `nox -R` skips installs, and would then test the wheels of an earlier run.
-    wheels = sorted(folder.glob("*.whl"))
-    session.run("python", "-m", "pip", "install", "--no-deps", "--force-reinstall", *wheels, silent=True)
+    session.run(python, "-m", "pip", "install", "--no-deps", "--force-reinstall", *chosen, silent=True)
 
 
-def prepare(session: nox.Session, *requirements: str) -> None:
+def prepare(session: nox.Session, *requirements: str, chosen: list[Path] | None = None) -> None:
     borrow_libraries(session)
     if requirements:
         session.install(*requirements)
-    install_wheels(session)
+    install_wheels(session, wheels() if chosen is None else chosen)
 
 
-@nox.session(allow_parallel=True)
-def lint(session: nox.Session) -> None:
-    """Check the style, the format and the boundaries between packages."""
-    session.install(*group("lint"))
-    session.run("ruff", "check")
-    session.run("ruff", "format", "--check")
-    session.run("python", "-m", "tools.layering")
+@nox.session(default=False, allow_parallel=True)
+def build(session: nox.Session) -> None:
+    """Build every sdist, and a wheel from each, in dist/."""
+    session.install(*group("build", "workspace"))
+    session.run("python", "-m", "tools.build", "--out", DIST)
 
 
 @nox.session(default=False, allow_parallel=True)
@@ -70,11 +81,51 @@ def libraries(session: nox.Session) -> None:
     session.install("--no-compile", TORCH, *third_party_requirements())
 
 
-@nox.session(default=False, allow_parallel=True)
-def build(session: nox.Session) -> None:
-    """Build every sdist, and a wheel from each, in dist/."""
-    session.install(*group("build", "lint"))
-    session.run("python", "-m", "tools.build", "--out", DIST)
+@nox.session(requires=PREPARED, allow_parallel=True)
+def tests(session: nox.Session) -> None:
+    """Run the tests that `engine` does not, the docstrings' examples and the manual's code, on the wheels."""
+    prepare(session, *group("test"))
+    session.run("pytest", *ORDINARY, *(session.posargs or [f"--ignore={path}" for path in ENGINE]), env=ONE_THREAD)
+
+
+@nox.session(requires=PREPARED, allow_parallel=True)
+def triton(session: nox.Session) -> None:
+    """Run the Triton kernels in the interpreter, and compile them. No GPU is needed."""
+    prepare(session, *group("test"), "triton==3.6.0", "numpy<2.4")  # The interpreter fails on later NumPy.
+    session.run("pytest", "-m", "triton", *session.posargs, env=ONE_THREAD)
+
+
+@nox.session(requires=PREPARED, allow_parallel=True)
+def install(session: nox.Session) -> None:
+    """Install the packages in new environments, in each way that the manual gives, and use them."""
+    borrow_libraries(session)
+    session.install(*group("build", "test"))
+    session.run("pytest", "tests/test_install.py", *session.posargs, env=ONE_THREAD)
+
+
+@nox.session(requires=PREPARED, allow_parallel=True)
+def engine(session: nox.Session) -> None:
+    """Test `kernels` and `nn` on two threads, with no front end installed: importing one changes `nn`'s classes."""
+    prepare(session, *group("test"), chosen=wheels(front_ends=False))
+    session.run("pytest", *ORDINARY, "--without-front-ends", *(session.posargs or ENGINE), env=TWO_THREADS)
+
+
+@nox.session(requires=["build"], allow_parallel=True, python=False)
+def oldest_torch(session: nox.Session) -> None:
+    """Test `kernels` and `nn` under the oldest torch that they accept. Needs micromamba, mamba or conda."""
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if conda is None or sys.version_info >= (3, 14):
+        session.skip("needs micromamba, mamba or conda, and Python 3.13 or earlier")
+    prefix = session.cache_dir.resolve() / f"{OLDEST_TORCH.replace('=', '-')}-{sys.implementation.cache_tag}"
+    python = prefix / ("python.exe" if sys.platform == "win32" else "bin/python")
+    if not python.exists():
+        wanted = ["python={}.{}".format(*sys.version_info), OLDEST_TORCH, "numpy", "pip"]
+        session.run(
+            conda, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", *wanted, silent=True
+        )
+    session.run(python, "-m", "pip", "install", *group("test"), silent=True)
+    install_wheels(session, wheels(front_ends=False), python)
+    session.run(python, "-m", "pytest", *ORDINARY, "--without-front-ends", *(session.posargs or ENGINE), env=ONE_THREAD)
 
 
 @nox.session(requires=["libraries"], allow_parallel=True)
@@ -85,27 +136,20 @@ def types(session: nox.Session) -> None:
     session.run("mypy", *(session.posargs or [package.folder / "src" for package in packages()]))
 
 
-# Never beside another session: threads that wait for a shared core make these tests many times slower.
-@nox.session(requires=PREPARED)
-def tests(session: nox.Session) -> None:
-    """Run the tests, the docstrings' examples and the manual's code, on the wheels."""
-    prepare(session, *group("test"))
-    session.run("pytest", "-m", "not triton and not install", *session.posargs)
+@nox.session(allow_parallel=True)
+def manual(session: nox.Session) -> None:
+    """Build the manual in build/manual, failing on any warning. `nox -s manual -- serve` shows it as you edit."""
+    session.install(*group("manual"))
+    session.run("mkdocs", *(session.posargs or ["build", "--strict"]))
 
 
-@nox.session(requires=PREPARED, allow_parallel=True)
-def install(session: nox.Session) -> None:
-    """Install the packages in new environments, in each way that the README gives, and use them."""
-    prepare(session, *group("build", "test"))
-    session.env["OMP_WAIT_POLICY"] = "passive"  # The demo may share its cores with another session.
-    session.run("pytest", "-m", "install", "tests", *session.posargs)
-
-
-@nox.session(requires=PREPARED, allow_parallel=True)
-def triton(session: nox.Session) -> None:
-    """Run the Triton kernels in the interpreter, and compile them. No GPU is needed."""
-    prepare(session, *group("test"), "triton==3.6.0", "numpy<2.4")  # The interpreter fails on later NumPy.
-    session.run("pytest", "-m", "triton", *session.posargs)
+@nox.session(allow_parallel=True)
+def lint(session: nox.Session) -> None:
+    """Check the style, the format and the boundaries between packages."""
+    session.install(*group("lint"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("python", "-m", "tools.layering")
 
 
 @nox.session(default=False, requires=PREPARED)
@@ -118,15 +162,15 @@ def demo(session: nox.Session) -> None:
 @nox.session(default=False, requires=PREPARED)
 def bench(session: nox.Session) -> None:
     """Measure speed and memory beside the peers."""
-    prepare(session, SPCONV)
+    prepare(session, SPCONV, chosen=sorted(DIST.glob("*.whl")))  # Not the extras: ours would overwrite the real spconv.
     session.run("python", "benchmarks/compare.py", *session.posargs)
 
 
 @nox.session(default=False, requires=PREPARED)
 def api(session: nox.Session) -> None:
-    """Rewrite docs/api.md and the snapshot of the public names."""
-    prepare(session)
-    session.run("python", "-m", "tools.reference")
+    """Rewrite the snapshot of the public names."""
+    prepare(session, *group("workspace"))
+    session.run("python", "-m", "tools.snapshot")
 
 
 @nox.session(default=False, requires=["build"])
@@ -134,8 +178,8 @@ def other_torch(session: nox.Session) -> None:
     """Test the same wheels under another torch: `nox -s other_torch -- VERSION [PYTEST ARGUMENTS]`."""
     version, *arguments = session.posargs or ["2.14.1"]
     session.install("--no-compile", f"torch=={version}", *third_party_requirements(), *group("test"))
-    install_wheels(session)
-    session.run("pytest", "-m", "not triton and not install", *(arguments or ["packages/kernels", "packages/nn"]))
+    install_wheels(session, wheels())
+    session.run("pytest", *ORDINARY, *(arguments or ENGINE))
 
 
 @nox.session(default=False, requires=["libraries"])
@@ -143,15 +187,15 @@ def sanitize(session: nox.Session) -> None:
     """Test both extensions under the address and undefined-behaviour sanitizers. Needs Linux and GCC."""
     borrow_libraries(session)
     session.install(*group("build", "test"))
-    wheels = ROOT / "build" / "sanitize"
+    out = ROOT / "build" / "sanitize"
     compiling = {
         "CXX": "g++",
         "CXXFLAGS": "-O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all "
         "-fsanitize=address,undefined,float-cast-overflow",
         "SKBUILD_CMAKE_BUILD_TYPE": "Sanitize",  # A type with no flags of its own, which is not stripped.
     }
-    session.run("python", "-m", "tools.build", "--out", wheels, env=compiling)
-    install_wheels(session, wheels)
+    session.run("python", "-m", "tools.build", "--out", out, env=compiling)
+    install_wheels(session, wheels(out))
     # Python is not built with ASan, so its runtime must load first, and libstdc++ with it for exceptions to work.
     runtimes = [
         str(session.run("g++", f"-print-file-name={name}", external=True, silent=True)).strip()

@@ -1,6 +1,7 @@
 """Every way of installing hypervox, tried in a new environment outside the checkout.
 
-The commands are read from the manual. Torch is linked in from the running environment, not installed again.
+The commands are read from the manual, and run by the pip that `python3 -m venv` brings. The other libraries that
+the packages need are installed, but torch is linked in from the running environment.
 """
 
 import importlib.metadata
@@ -23,25 +24,33 @@ from tools.workspace import ROOT, packages, read_project
 
 pytestmark = [pytest.mark.install, pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")]
 
-PLACEHOLDER = "file:///path/to/hypervox"
+PLACEHOLDER = "file://localhost/path/to/hypervox"
 PACKAGES = {package.name: package for package in packages()}
+DEFAULT = {name for name, package in PACKAGES.items() if not package.is_extra}
+COMPILED = [package for package in packages() if (package.folder / "CMakeLists.txt").exists()]
 USES = Path(__file__).parent / "data" / "uses"
-# Where only the packaging is under test, the C++ is compiled without optimisation, which is quicker.
-UNOPTIMISED = {"SKBUILD_CMAKE_BUILD_TYPE": "Unoptimised"}
+READY_MADE = """cmake_minimum_required(VERSION 3.18)
+project(ready_made LANGUAGES NONE)
+install(FILES "{}" DESTINATION "{}")
+"""
 
 
-def run(*command, cwd, **variables):
+def run(*command, cwd):
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    result = subprocess.run(command, cwd=cwd, env=inherited | variables, capture_output=True, text=True, timeout=1800)
+    result = subprocess.run(command, cwd=cwd, env=inherited, capture_output=True, text=True, timeout=1800)
     assert result.returncode == 0, f"{shlex.join(map(str, command))}\n{result.stdout}\n{result.stderr}"
     return result.stdout
 
 
-def documented(page, pattern):
-    """The arguments of the one `pip install` line on `page` that matches `pattern`."""
-    lines = re.findall(r"^pip install (.*?)(?: +# .*)?$", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+def documented(page, pattern, command="pip install"):
+    """The arguments of the one line on `page` that has `command`, and then matches `pattern`."""
+    lines = re.findall(rf"^{command} (.*?)(?: +# .*)?$", (ROOT / page).read_text("utf-8"), re.MULTILINE)
     (line,) = {line for line in lines if re.fullmatch(pattern, line)}
     return shlex.split(line)
+
+
+def at(clone, text):
+    return text.replace(PLACEHOLDER, clone.as_uri().replace("file://", "file://localhost"))
 
 
 def needs(name):
@@ -49,8 +58,13 @@ def needs(name):
     return {name}.union(*(needs(sibling.name) for sibling in PACKAGES[name].siblings))
 
 
+def program(name):
+    return USES / f"use_{name.removeprefix('hypervox-')}.py"
+
+
 class Environment:
-    def __init__(self, folder):
+    def __init__(self, folder, installer):
+        self.installer = installer
         venv.create(folder / "venv", symlinks=True)
         self.bin, self.cwd = folder / "venv" / "bin", folder / "work"
         self.cwd.mkdir()
@@ -59,11 +73,14 @@ class Environment:
     def python(self, *arguments):
         return run(self.bin / "python", *arguments, cwd=self.cwd)
 
-    def pip(self, *arguments, cwd=None, **variables):
-        return run(sys.executable, "-m", "pip", "--python", self.bin / "python", *arguments, cwd=cwd, **variables)
+    def hypervox(self, *arguments):
+        return run(self.bin / "hypervox", *arguments, cwd=self.cwd)
 
-    def install(self, *arguments, cwd=None, **variables):
-        self.pip("install", "--no-compile", *arguments, cwd=cwd or self.cwd, **variables)
+    def pip(self, *arguments, cwd=None):
+        return run(self.installer, "--python", self.bin / "python", *arguments, cwd=cwd or self.cwd)
+
+    def install(self, *arguments, cwd=None):
+        self.pip("install", "--no-compile", *arguments, cwd=cwd)
 
     def lend(self, name, extras=()):
         """Link in an installed distribution and its dependencies."""
@@ -83,23 +100,32 @@ class Environment:
         installed = self.installed()
         assert installed & PACKAGES.keys() == needs(name)
         assert ("torch" in installed) == PACKAGES[name].needs_torch
-        self.python(USES / f"use_{name.removeprefix('hypervox-')}.py")
+        self.python(program(name))
 
-    def use_everything(self):
-        assert self.installed() >= {"hypervox", *PACKAGES}
+    def use_everything(self, extras=()):
+        assert self.installed() & {"hypervox", *PACKAGES} == {"hypervox", *DEFAULT, *extras}
         self.pip("check")
-        self.python(USES / "use_compat.py")
+        for name in ("hypervox-compat", "hypervox-cli", *extras):
+            self.python(program(name))
 
     def run_demo(self):
-        assert "synthetic" in run(self.bin / "hypervox", "demo", cwd=self.cwd).lower()
+        assert "synthetic" in self.hypervox("demo").lower()
         written = {path.suffix for path in self.cwd.rglob("*.*") if path.stat().st_size}
         assert ".png" in written
         assert written & {".las", ".laz", ".ply"}
 
 
+@pytest.fixture(scope="module")
+def installer(tmp_path_factory):
+    """The pip that comes with Python, which is older than the one that runs the tests."""
+    folder = tmp_path_factory.mktemp("installer")
+    venv.create(folder, symlinks=True, with_pip=True)
+    return folder / "bin" / "pip"
+
+
 @pytest.fixture
-def environment(tmp_path):
-    yield Environment(tmp_path)
+def environment(tmp_path, installer):
+    yield Environment(tmp_path, installer)
     shutil.rmtree(tmp_path / "venv")
 
 
@@ -112,12 +138,23 @@ def wheels():
 
 
 @pytest.fixture(scope="module")
-def clone(tmp_path_factory):
-    """A git repository of the working tree, with stale extensions lying in its source folders."""
+def clone(tmp_path_factory, wheels):
+    """A git repository of the working tree, with stale extensions lying in its source folders.
+
+    Its CMake projects install the extensions that were compiled from the sdists, and so compile nothing again.
+    """
     folder = tmp_path_factory.mktemp("clone") / "hypervox"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".?*_cache", ".git", ".nox", ".venv", "build", "dist"))
-    for name in ("coords", "kernels"):
-        (folder / "packages" / name / "src" / "hypervox" / name / "_native.stale.so").write_text("stale")
+    for name in ("packages", "tools"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
+    for path in filter(Path.is_file, ROOT.glob("*")):
+        if path.name != ".git":
+            shutil.copy(path, folder)
+    for package in COMPILED:
+        copy, place = folder / "packages" / package.folder.name, package.module.replace(".", "/")
+        with zipfile.ZipFile(wheels[package.name]) as wheel:
+            (extension,) = [wheel.extract(file, folder.parent) for file in wheel.namelist() if file.endswith(".so")]
+        (copy / "CMakeLists.txt").write_text(READY_MADE.format(extension, place))
+        (copy / "src" / place / "_native.stale.so").write_text("stale")
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Working tree"]):
         run("git", *command, cwd=folder)
@@ -139,7 +176,7 @@ def test_archives_hold_what_they_should(wheels):
 
 
 def test_a_stale_extension_stays_out_of_the_sdist_even_without_git(clone, tmp_path):
-    for name in ("coords", "kernels"):
+    for name in (package.folder.name for package in COMPILED):
         shutil.copytree(clone / "packages" / name, tmp_path / name)
         run(sys.executable, "-m", "build", "--sdist", "--no-isolation", cwd=tmp_path / name)
         with tarfile.open(*tmp_path.glob(f"{name}/dist/*.tar.gz")) as sdist:
@@ -160,19 +197,23 @@ def test_a_wheel_is_rebuilt_only_when_its_source_changes(clone, tmp_path):
 def test_the_built_root_names_its_packages_by_version(wheels):
     (root,) = importlib.metadata.distributions(path=[str(wheels["hypervox"])])
     version = read_project(ROOT)["version"]
-    assert {line for line in root.requires if "; extra" not in line} == {f"{name}=={version}" for name in PACKAGES}
+    assert {line for line in root.requires if "; extra" not in line} == {f"{name}=={version}" for name in DEFAULT}
+    for name in PACKAGES.keys() - DEFAULT:
+        assert Requirement(f"{name}=={version}; extra == '{PACKAGES[name].folder.name}'") in map(
+            Requirement, root.requires
+        )
 
 
 def test_an_installer_that_asks_only_for_metadata_sees_the_packages(clone, tmp_path):
     from build import ProjectBuilder
 
     root = importlib.metadata.Distribution.at(ProjectBuilder(clone).metadata_path(tmp_path))
-    paths = {f"{name} @ {(clone / 'packages' / package.folder.name).as_uri()}" for name, package in PACKAGES.items()}
+    paths = {f"{name} @ {(clone / 'packages' / PACKAGES[name].folder.name).as_uri()}" for name in DEFAULT}
     assert {line for line in root.requires if "; extra" not in line} == paths
 
 
 @pytest.mark.skipif(not shutil.which("readelf"), reason="needs binutils")
-@pytest.mark.parametrize("name", ["hypervox-coords", "hypervox-kernels"])
+@pytest.mark.parametrize("name", [package.name for package in COMPILED])
 def test_extensions_link_neither_torch_nor_openmp(name, wheels, tmp_path):
     shutil.unpack_archive(wheels[name], tmp_path, "zip")
     (extension,) = tmp_path.rglob("*.so")
@@ -197,30 +238,29 @@ def test_a_package_with_only_what_it_depends_on(name, environment, wheels):
 @pytest.mark.usefixtures("wheels")
 def test_everything_from_wheels(environment):
     environment.lend("torch")
-    environment.install(*ROOT.glob(*documented("docs/install.md", r"dist/.*")))
+    environment.install(*ROOT.glob(*documented("docs/install.md", r"dist/\*.*")))
     environment.use_everything()
     environment.run_demo()
 
 
-def test_everything_from_a_git_url_with_the_extra(environment, clone):
+def test_everything_from_a_git_url_with_the_extras(environment, clone):
     environment.lend("torch")
-    (requirement,) = documented("docs/install.md", r'"hypervox\[events\] @ git\+.*')
-    environment.install(requirement.replace(PLACEHOLDER, clone.as_uri()))
-    environment.use_everything()
+    (requirement,) = documented("docs/install.md", r'"hypervox\[events.*\] @ git\+.*')
+    environment.install(at(clone, requirement))
+    environment.use_everything(extras=sorted(PACKAGES.keys() - DEFAULT))
     environment.python("-c", "import aedat, evt3")
-    environment.run_demo()
 
 
 def test_everything_from_a_clone(environment, clone):
     environment.lend("torch")
-    environment.install(*documented("README.md", r"\."), cwd=clone, **UNOPTIMISED)
+    environment.install(*documented("README.md", r"\."), cwd=clone)
     environment.use_everything()
     assert not list(environment.site.glob("hypervox/*/*.stale.so"))
     assert "aedat" not in environment.installed()
 
 
 def test_quantization_alone_from_a_clone(environment, clone):
-    environment.install(*documented("README.md", r"\S*packages/coords \S*packages/quantize"), cwd=clone, **UNOPTIMISED)
+    environment.install(*documented("README.md", r"\S*packages/coords \S*packages/quantize"), cwd=clone)
     environment.use("hypervox-quantize")
 
 
@@ -228,8 +268,6 @@ def test_another_project_that_depends_on_one_package(environment, clone, tmp_pat
     (dependencies,) = re.findall(r"^dependencies = \[.*?^\]", (ROOT / "README.md").read_text("utf-8"), re.M | re.S)
     project = tmp_path / "project"
     project.mkdir()
-    (project / "pyproject.toml").write_text(
-        '[project]\nname = "downstream"\nversion = "1"\n' + dependencies.replace(PLACEHOLDER, clone.as_uri())
-    )
-    environment.install(project, **UNOPTIMISED)
+    (project / "pyproject.toml").write_text('[project]\nname = "downstream"\nversion = "1"\n' + at(clone, dependencies))
+    environment.install(project)
     environment.use("hypervox-quantize")

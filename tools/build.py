@@ -34,7 +34,9 @@ def build_wheel(folder: Path, out: Path) -> Path:
 
 
 def build_all(out: Path) -> list[Path]:
-    return [build_wheel(folder, out) for folder in [ROOT, *(package.folder for package in packages())]]
+    """Build everything. The extras go in `out / "extras"`, so that the wheels in `out` are the default install."""
+    places = {ROOT: out} | {package.folder: out / "extras" if package.is_extra else out for package in packages()}
+    return [build_wheel(folder, place) for folder, place in places.items()]
 
 
 if __name__ == "__main__":
