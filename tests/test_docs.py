@@ -1,24 +1,16 @@
-"""The code in the manual and in the docstrings runs, and the manual's links lead somewhere."""
+"""The code in the manual and in the docstrings runs, and the READMEs' links lead somewhere."""
 
-import doctest
-import importlib
 import re
 import subprocess
 import sys
 
 import pytest
 
-from tools import public_api
 from tools.workspace import ROOT, packages
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("packages/*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
+READMES = [ROOT / "README.md", *sorted(ROOT.glob("packages/*/README.md"))]
+PAGES = [*READMES, *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-MODULES_WITH_EXAMPLES = [
-    pytest.param(package.module, package.module_of(source), id=package.module_of(source))
-    for package in packages()
-    for source in package.sources
-    if b">>> " in source.read_bytes()
-]
 
 
 def page_name(page):
@@ -48,19 +40,19 @@ def test_code_on_page_runs(page, tmp_path_factory, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_name)
+@pytest.mark.parametrize("page", READMES, ids=page_name)  # MkDocs checks those of docs/.
 def test_links_lead_to_files(page):
     prose = re.sub(r"(`+).*?\1", "", FENCE.sub("", page.read_text("utf-8")))
     targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize(("package", "name"), MODULES_WITH_EXAMPLES)
-def test_docstring_examples(package, name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    module = importlib.import_module(name)
-    names = public_api.exports(importlib.import_module(package)) | vars(module)
-    assert doctest.testmod(module, globs=names, verbose=False).failed == 0
+@pytest.mark.parametrize("package", packages(), ids=lambda package: package.name)
+def test_docstring_examples(package):
+    """Each package has a process of its own, in which no front end above it has been imported."""
+    command = [sys.executable, "-m", "tools.doctests", package.name]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_ci_runs_the_test_command_of_the_readme():

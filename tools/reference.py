@@ -1,107 +1,110 @@
-"""Write docs/api.md from the docstrings, and the snapshot of the public names."""
+"""A MkDocs hook, which adds a reference page for each public module in `packages/`.
 
-import enum
-import inspect
-import itertools
+The sources are read and never imported, so no front end can change what the native pages say.
+"""
+
 import re
-import textwrap
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from . import public_api
-from .workspace import ROOT
+import griffe
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.plugins import event_priority
+from mkdocs.structure.files import File, Files
 
-PAGE = ROOT / "docs" / "api.md"
-SNAPSHOT = ROOT / "tests" / "data" / "api_snapshot.txt"
+sys.path.insert(0, str(Path(__file__).parents[1]))  # MkDocs loads a hook as a lone file.
 
-_LIST_SECTIONS = ("Args", "Attributes", "Raises")
-_SECTION = re.compile(r"(Args|Attributes|Raises|Returns|Yields|Examples?|Notes?):\n")
-_WIDTH = 100
+from tools.workspace import packages
 
-
-def own_docstring(thing: Any) -> str:
-    """The docstring written for this very object: not a base's, nor the signature that a dataclass puts there."""
-    text = inspect.cleandoc((vars(thing).get("__doc__") if inspect.isclass(thing) else thing.__doc__) or "")
-    generated = inspect.isclass(thing) and (text.startswith(f"{thing.__name__}(") or text == "An enumeration.")
-    return "" if generated else text
+_SOURCES = [str(package.folder / "src") for package in packages()]
+_pages: dict[str, str] = {}
 
 
-def markdown(docstring: str) -> Iterator[str]:
-    """The paragraphs of a Google-style docstring, in Markdown."""
-    for block in re.split(r"\n\s*\n", docstring.strip("\n")):
-        if section := _SECTION.match(block):
-            yield f"**{section[1]}**"
-            body = textwrap.dedent(block[section.end() :])
-            if section[1] in _LIST_SECTIONS:
-                items = [" ".join(item.split()) for item in re.split(r"\n(?=\S)", body)]
-                yield "\n".join("- " + re.sub(r"^([\w*., ]+):", r"`\1`:", item) for item in items)
-            else:
-                yield from markdown(body)
-        elif example := re.search(r"^ *>>> ", block, re.MULTILINE):
-            yield from markdown(block[: example.start()])
-            code = re.sub(r" +# doctest:.*", "", textwrap.dedent(block[example.start() :]))
-            yield f"```pycon\n{code}\n```"
-        elif block:
-            yield re.sub(r"::$", ":", block)
+class FencedExamples(griffe.Extension):
+    """Show doctests as code. Markdown would take `>>>` for a quotation."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring:
+            text = re.sub(r" +# doctest:.*", "", obj.docstring.value)
+            obj.docstring.value = re.sub(r"(?m)^( *)>>> .*(\n\1.*\S.*)*", r"\1```pycon\n\g<0>\n\1```", text)
 
 
-def _call(name: str, thing: Any, width: float = float("inf")) -> str:
-    found = public_api.signature(thing, typed=True)
-    if found is None:
+def _origin(name: str, known: griffe.ModulesCollection) -> str:
+    """Follow a front end's imports and plain assignments, to a definition or to a native package."""
+    module, _, last = name.rpartition(".")
+    try:
+        parent = known[module]
+    except (KeyError, ValueError):  # Not a front end's.
         return name
-    parameters, result = found
-    if len(line := f"{name}({', '.join(parameters)}){result}") <= width:
-        return line
-    return "\n".join([f"{name}(", *(f"    {parameter}," for parameter in parameters), f"){result}"])
+    # Imports come first, since a class may hide the submodule that it was imported from.
+    source = parent.imports.get(last, name)
+    member = parent.members.get(last)
+    if isinstance(member, griffe.Attribute) and isinstance(member.value, griffe.ExprName | griffe.ExprAttribute):
+        source = member.value.canonical_path
+    return name if source == name else _origin(source, known)
 
 
-def _entry(name: str, thing: Any, public: set[int]) -> Iterator[str]:
-    yield f"### `{name}`"
-    if not (inspect.isclass(thing) or inspect.isroutine(thing)):
-        yield f"`{public_api.literal(thing)}`"
-        return
-    if public_api.signature(thing, typed=False):
-        yield f"```py\n{_call(name, thing, _WIDTH)}\n```"
-    yield from markdown(own_docstring(thing))
-    if not inspect.isclass(thing):
-        return
-    if isinstance(thing, enum.EnumMeta):
-        yield f"Members: {', '.join(f'`{key}`' for key in thing.__members__)}."
-    elif base := next((base for base in thing.__mro__[1:] if id(base) in public), None):
-        yield f"Extends `{base.__name__}`."
-    items = []
-    for key, member in public_api.members(thing, public).items():
-        # An undocumented member that overrides another, such as `forward`, is described by its class.
-        if (text := own_docstring(member)) or not any(hasattr(base, key) for base in thing.__bases__):
-            body = textwrap.indent("\n\n".join(markdown(text)), "  ").lstrip()
-            items.append(f"- `{_call(key, member)}`" + (f": {body}" if body else ""))
-    if items:
-        yield from ("**Methods and properties**", "\n".join(items))
+def _native_pages(module: str, exports: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
+    yield module, f"# `{module}`\n\n::: {module}\n    options: {{show_root_heading: false, heading_level: 1}}\n"
+    for name in exports[module]:
+        if f"{module}.{name}" in exports:
+            yield from _native_pages(f"{module}.{name}", exports)
 
 
-def _anchor(module_name: str) -> str:
-    return f"[`{module_name}`](#{module_name.replace('.', '').lower()})"
+def _front_end_blocks(
+    module: str, exports: dict[str, list[str]], known: griffe.ModulesCollection, described: dict[str, str]
+) -> Iterator[str]:
+    """A section for a module and each one below it. `described` has the public name of what is on the page so far."""
+    rows, entries, below = [], [], []
+    for name in exports[module]:
+        origin = _origin(f"{module}.{name}", known)
+        if origin in exports:
+            below.append(origin)
+        elif origin.startswith("hypervox."):
+            rows.append(f"| `{name}` | [`{origin}`][{origin}] |")
+        elif origin in described or origin.rpartition(".")[0] not in exports:
+            rows.append(f"| `{name}` | `{described.get(origin, origin)}` |")
+        else:
+            described[origin] = f"{module}.{name}"
+            entries.append(f"::: {origin}\n    options: {{heading_level: 3, heading: {name}, toc_label: {name}}}")
+    yield f"## `{module}`"
+    if known[module].docstring:
+        yield known[module].docstring.value
+    if rows:
+        yield "\n".join(["| Name | Same as |", "|---|---|", *rows])
+    yield from entries
+    for name in below:
+        if name not in described:
+            described[name] = name
+            yield from _front_end_blocks(name, exports, known, described)
 
 
-def page() -> str:
-    entries = list(public_api.walk())
-    public = {id(thing) for _, _, thing, _ in entries}
-    by_module = {module: list(rows) for module, rows in itertools.groupby(entries, key=lambda entry: entry[0])}
-    blocks = [
-        "# API reference",
-        "`nox -s api` writes this page from the docstrings. Examples take their package's names as imported.",
-        "\n".join(f"- {_anchor(module.__name__)}" for module in by_module),
-    ]
-    for module, rows in by_module.items():
-        blocks += [f"## `{module.__name__}`", *markdown(own_docstring(module))]
-        if aliases := [f"| `{name}` | `{original}` |" for _, name, _, original in rows if original]:
-            blocks.append("\n".join(["| Name | Same as |", "|---|---|", *aliases]))
-        for _, name, thing, original in rows:
-            if not original:
-                blocks += _entry(name, thing, public)
-    return "\n\n".join(blocks) + "\n"
+def _all_pages() -> Iterator[tuple[str, str]]:
+    loader = griffe.GriffeLoader(search_paths=_SOURCES, allow_inspection=False)
+    for package in packages():
+        exports, described = package.exports, {}
+        if not package.is_front_end:
+            yield from _native_pages(package.module, exports)
+            continue
+        modules = sorted((name for name in package.modules if exports[name]), key=lambda name: name != package.module)
+        for module in package.modules:
+            loader.load(module, try_relative_path=False)
+        blocks = [f"# `{package.module}`"]
+        for module in modules:
+            blocks += _front_end_blocks(module, exports, loader.modules_collection, described)
+        yield package.module, "\n\n".join(blocks) + "\n"
 
 
-if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
-    SNAPSHOT.write_text(public_api.snapshot(), "utf-8")
+@event_priority(50)  # Before mkdocstrings reads its paths.
+def on_config(config: MkDocsConfig) -> None:
+    config.plugins["mkdocstrings"].config.handlers["python"]["paths"] = _SOURCES
+    _pages.clear()
+    _pages.update(_all_pages())
+    config.nav[-1]["Reference"] += [{module: f"reference/{module}.md"} for module in _pages]
+
+
+def on_files(files: Files, config: MkDocsConfig) -> None:
+    for module, text in _pages.items():
+        files.append(File.generated(config, f"reference/{module}.md", content=text))

@@ -1,0 +1,70 @@
+site_name: hypervox
+site_description: Neural networks on sparse tensors of any dimension, for PyTorch
+site_dir: build/manual
+strict: true
+use_directory_urls: false  # So that the built pages open from a folder, with no server.
+
+nav:
+  - Home: index.md
+  - Install: install.md
+  - Networks:
+      - Concepts: concepts.md
+      - PyTorch: pytorch.md
+      - CUDA: cuda.md
+  - Migration:
+      - MinkowskiEngine: migration.md
+  - Labelling:
+      - Command: cli.md
+      - Scaling: scaling.md
+  - Data:
+      - Quantization: quantization.md
+      - Formats: formats.md
+  - Project:
+      - Benchmarks: benchmarks.md
+      - Architecture: architecture.md
+      - Contributing: contributing.md
+  - Reference:  # Stays last: the hook adds a page here for each public module.
+      - Overview: api.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.top]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+hooks: [tools/reference.py]
+watch: [packages]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            allow_inspection: false
+            docstring_style: google
+            docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
+            docstring_section_style: list
+            extensions: ["tools/reference.py:FencedExamples"]
+            filters: ["!^_", "!^extra_repr$"]
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            line_length: 90
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
