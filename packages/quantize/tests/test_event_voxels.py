@@ -81,3 +81,12 @@ def test_arrays_for_a_sparse_tensor():
 def test_bad_arguments(options, cause):
     with pytest.raises(ValueError, match=cause):
         voxelize_events(random_events(50), **{"steps": 2, "sensor_size": SENSOR, **options})
+
+
+@pytest.mark.parametrize("sensor_size", [(1280, 720), (1280, 720, 2)])
+def test_a_sample_of_tonic_with_its_class(sensor_size):
+    events = np.array([(1279, 719, 5, True)], [("x", "i2"), ("y", "i2"), ("t", "i8"), ("p", "?")])
+    voxels = voxelize_events(events, 1, sensor_size=sensor_size)
+    batch = collate([(voxels, 1), [voxels, 0]])
+    assert batch.coordinates.tolist() == [[0, 0, 719, 1279], [1, 0, 719, 1279]]
+    assert batch.features.tolist() == [[False, True]] * 2 and batch.labels.tolist() == [1, 0]

@@ -148,6 +148,32 @@ def test_histograms(wrap):
             histogram(labels, num_classes=3)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("missing", [0.1, 0.7, 1])
+def test_nan_is_no_label(wrap, dtype, missing):
+    rng = np.random.default_rng(0)
+    points, labels = rng.uniform(0, 9, (300, 2)), rng.choice([0, 1, 2, -100], 300).astype(dtype)
+    labels[rng.random(300) < missing] = np.nan
+    parts = [[v for v in labels[rows].tolist() if not np.isnan(v)] for rows in groups_of(points, 1).values()]
+    expected = {
+        "first": [part[0] if part else np.nan for part in parts],
+        "ignore": [part[0] if len(set(part)) == 1 else -100 for part in parts],
+        "majority": [min(part, key=lambda v: (v == -100, -part.count(v), v), default=np.nan) for part in parts],
+        "histogram": [[part.count(v) for v in range(3)] for part in parts],
+    }
+    for reduction, result in expected.items():
+        given = wrap(labels.copy())
+        found = voxelize(wrap(points), 1, labels=given, label_reduction=reduction, num_classes=3).labels
+        np.testing.assert_equal(found.tolist(), result)
+        np.testing.assert_equal(np.asarray(given), labels)
+
+
+@pytest.mark.parametrize("reduction", ["first", "majority"])
+@pytest.mark.parametrize("labels", [np.array(["", "", "roof"]), np.array([np.nan, None, "roof"], object)])
+def test_an_empty_cell_is_no_label(labels, reduction):
+    assert voxelize(np.zeros((3, 1)), 1, labels=labels, label_reduction=reduction).labels.tolist() == ["roof"]
+
+
 def test_text_labels_and_several_columns():
     labels = np.array([["b", "x"], ["a", "y"], ["b", "y"]])
     assert voxelize(np.zeros((3, 1)), 1, labels=labels).labels.tolist() == [["b", "y"]]

@@ -65,9 +65,10 @@ def collate(samples: Iterable[Any], *, max_points: int | None = None) -> Batch:
     """Join samples into one batch; suits a `DataLoader`'s `collate_fn`.
 
     Args:
-        samples: Each is a `Voxels`, an `EventVoxels`, or a tuple `(coordinates, features)` or
+        samples: Each is a `Voxels`, an `EventVoxels`, or a tuple `(voxels, labels)`, `(coordinates, features)` or
             `(coordinates, features, labels)`. Labels are joined along their first axis, and a single number (the
-            class of a whole sample) makes one row. Each part is a tensor if the first sample's is.
+            class of a whole sample) makes one row. Those beside voxels replace their own. Each part is a tensor if
+            the first sample's is.
         max_points: Leave out the first sample that would take the batch past this many rows, and all after it.
             The first sample is always kept.
 
@@ -83,9 +84,12 @@ def collate(samples: Iterable[Any], *, max_points: int | None = None) -> Batch:
             sample = sample.coordinates, sample.features, sample.labels
         elif hasattr(sample, "coordinates"):
             sample = sample.coordinates, sample.features
+        elif isinstance(sample, tuple | list) and len(sample) == 2 and hasattr(sample[0], "coordinates"):
+            sample = sample[0].coordinates, sample[0].features, sample[1]
         if not isinstance(sample, tuple | list) or len(sample) not in (2, 3):
             raise TypeError(
-                f"sample {number} must be voxels, (coordinates, features) or (coordinates, features, labels)"
+                f"sample {number} must be voxels, (voxels, labels), (coordinates, features) or "
+                "(coordinates, features, labels)"
             )
         cells, features, labels = sample[0], sample[1], sample[2] if len(sample) == 3 else None
         if features is not None and len(features) != len(cells):

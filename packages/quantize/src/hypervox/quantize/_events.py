@@ -60,7 +60,7 @@ def voxelize_events(
     *,
     start: int | None = None,
     stop: int | None = None,
-    sensor_size: tuple[int, int] | None = None,
+    sensor_size: tuple[int, ...] | None = None,
     counts: bool = False,
     from_first_event: bool = False,
 ) -> EventVoxels:
@@ -76,7 +76,7 @@ def voxelize_events(
         bins: The number of bins in a step.
         start: By default the start of the window that was read, or else the first event.
         stop: By default the end of the window that was read, or else just past the last event.
-        sensor_size: `(width, height)`, if the events do not carry it.
+        sensor_size: `(width, height)`, if the events do not carry it, or tonic's `(width, height, polarities)`.
         counts: Count the events in each channel, rather than mark that there were any.
         from_first_event: Count time from the window's first event. The bins keep their length.
 
@@ -92,7 +92,10 @@ def voxelize_events(
     sensor_size = getattr(events, "sensor_size", None) if sensor_size is None else sensor_size
     if sensor_size is None:
         raise ValueError("the events do not say how large the sensor is; pass sensor_size=(width, height)")
-    width, height = map(operator.index, sensor_size)
+    sensor_size = tuple(sensor_size)
+    if len(sensor_size) != 2 and sensor_size[2:] not in ((1,), (2,)):
+        raise ValueError(f"sensor_size must be (width, height), or that and the number of polarities: {sensor_size}")
+    width, height = map(operator.index, sensor_size[:2])
     if min(width, height) < 1 or max(steps, width, height) >= 2**31 or steps * width * height >= 2**63:
         raise ValueError(f"cannot bin {steps} steps of a sensor of {width} by {height}")
     given = _columns(events)

@@ -67,7 +67,8 @@ def voxelize(
         points: `(N, D)` positions, for any `D`, in any memory layout.
         size: The edge of a voxel: one number, or one per axis.
         features: `(N, ...)` numbers or booleans.
-        labels: `(N,)` labels, or `(N, ...)`, whose columns are reduced apart.
+        labels: `(N,)` labels, or `(N, ...)`, whose columns are reduced apart. A point whose label is NaN, or empty
+            text, takes no part in any reduction of labels.
         origin: The low corner of cell 0: one number, or one per axis. By default 0.
         feature_reduction: `"first"`, `"mean"`, `"sum"`, `"min"` or `"max"`. The type is kept, except that integers
             sum to 64 bits and average to floats, and half floats sum to float32. Booleans stay boolean: their mean,
@@ -191,20 +192,51 @@ def _reduce_features(features: Array, kept: Array, groups: tuple[Array, ...], re
 def _reduce_labels(
     labels: Array, kept: Array, groups: tuple[Array, ...], reduction: str, ignore_label: int, num_classes: int | None
 ) -> Array:
-    if reduction == "first" or 0 in labels.shape[1:]:
+    if 0 in labels.shape[1:] or (reduction == "first" and _are_given(labels) is None):
         return _reduce_features(labels, kept, groups, "first")
     backend, columns = _as_columns(labels, kept)
-    if reduction != "majority" and kind(columns) not in "biuf":
+    if reduction in ("ignore", "histogram") and kind(columns) not in "biuf":
         raise TypeError(f"label_reduction={reduction!r} needs numeric labels, not {labels.dtype}")
     index, inverse = (like(part, columns) for part in groups[:2])
     if reduction == "histogram":
         if columns.shape[1] != 1:
             raise ValueError(f"a histogram needs one label for each point, not shape {tuple(labels.shape)}")
         return _histogram(backend, columns[:, 0], inverse, len(index), ignore_label, num_classes)
-    reduce = backend.majority_labels if reduction == "majority" else backend.agreed_labels
-    parts = [reduce(column, index, inverse, ignore_label) for column in columns.T]
+    parts = [_one_label_each(backend, column, index, inverse, reduction, ignore_label) for column in columns.T]
     stack = np.stack if backend is _on_host else backend.torch.stack
     return (parts[0] if len(parts) == 1 else stack(parts, 1)).reshape(len(index), *labels.shape[1:])
+
+
+def _are_given(labels: Array) -> Array:
+    """Which labels are not NaN, None or empty text, which is how tables say "no label". None if all are."""
+    if kind(labels) == "f":
+        given = labels == labels
+    elif kind(labels) in "SU":
+        given = labels != labels.dtype.type()
+    elif kind(labels) == "O":
+        given = np.vectorize(lambda v: v is not None and not (isinstance(v, float) and math.isnan(v)), [bool])(labels)
+    else:
+        return None
+    return None if given.all() else given
+
+
+def _one_label_each(
+    backend: ModuleType, labels: Array, index: Array, inverse: Array, reduction: str, ignore_label: int
+) -> Array:
+    def reduce(labels: Array, index: Array, inverse: Array) -> Array:
+        if reduction == "first":
+            return labels[index]
+        choose = backend.majority_labels if reduction == "majority" else backend.agreed_labels
+        return choose(labels, index, inverse, ignore_label)
+
+    if (given := _are_given(labels)) is None:
+        return reduce(labels, index, inverse)
+    # A voxel with no labelled point keeps what it gets here: NaN, or ignore_label, as NaN agrees with nothing.
+    result = reduce(labels, index, inverse) if reduction == "ignore" else labels[index]
+    voxels = inverse[given]
+    first, renumbered, _ = backend.unique(voxels[:, None] if is_tensor(voxels) else voxels.astype(np.int32)[:, None])
+    result[voxels[first]] = reduce(labels[given], first, renumbered)
+    return result
 
 
 def _histogram(
@@ -212,7 +244,7 @@ def _histogram(
 ) -> Array:
     if is_tensor(labels) and kind(labels) != "f":
         labels = labels.long()  # torch would wrap ignore_label into a narrow type
-    counted = labels != ignore_label
+    counted = (labels != ignore_label) & (labels == labels)
     if not counted.all():
         labels, inverse = labels[counted], inverse[counted]
     if kind(labels) == "f" and (labels % 1 != 0).any():
