@@ -3,6 +3,7 @@ import struct
 import sys
 import tracemalloc
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -77,8 +78,8 @@ def test_dat_layout(tmp_path):
     assert (tmp_path / "a.dat").read_bytes() == header + struct.pack("<BBII", 0, 8, 7, 3 + 2 * 2**14 + 2**28)
     assert read_events(tmp_path / "a.dat").sensor_size == (4, 5)
     assert read_events(tmp_path / "a.dat", sensor_size=(9, 9)).sensor_size == (9, 9)
-    with pytest.raises(FileFormatError, match="width 3"):
-        read_events(tmp_path / "a.dat", sensor_size=(3, 9))
+    with pytest.warns(UserWarning, match="sensor of 3 by 9"):
+        assert read_events(tmp_path / "a.dat", sensor_size=(3, 9)).dropped == 1
 
 
 @pytest.mark.parametrize(
@@ -139,16 +140,20 @@ def test_evt2_with_a_wrap_and_data_that_looks_like_a_header(tmp_path):
     assert table(events).tolist() == [[2**34 - 59, 3, 2, 1], [2**34 + 1, 7, 6, 0]] and events.sensor_size == (9, 8)
 
 
-def test_evt3(tmp_path, monkeypatch):
+def test_evt3(tmp_path):
     # Time high and low, a row, one ON event, then a vector of two OFF events; then the 24-bit time wraps.
     words = [0x8FFF, 0x6005, 0x0002, 0x2803, 0x3004, 0x4005, 0x8000, 0x6001, 0x2001]
     (tmp_path / "a.raw").write_bytes(b"% evt 3.0\n% geometry 9x8\n" + np.array(words, "<u2").tobytes())
     t = 0xFFF005
     expected = [[t, 3, 2, 1], [t, 4, 2, 0], [t, 6, 2, 0], [2**24 + 1, 1, 2, 0]]
     assert table(read_events(tmp_path / "a.raw")).tolist() == expected
-    monkeypatch.setitem(sys.modules, "evt3", None)
+
+
+def test_a_missing_decoder_names_its_extra(tmp_path, monkeypatch):
+    (tmp_path / "a.aedat4").write_bytes(b"#!AER-DAT4.0\r\n" + struct.pack("<II2Hi", 12, 8, 4, 4, 4))
+    monkeypatch.setitem(sys.modules, "aedat", None)
     with pytest.raises(ImportError, match="extra 'events'"):
-        read_events(tmp_path / "a.raw")
+        read_events(tmp_path / "a.aedat4")
 
 
 @pytest.mark.parametrize("time", ["t", "ts"])
@@ -217,3 +222,30 @@ def test_a_recording_without_its_boxes_is_named(recordings):
     (recordings / "b_bbox.npy").unlink()
     with pytest.raises(FileNotFoundError, match=r"no b_bbox\.npy"):
         DetectionDataset(recordings)
+
+
+@pytest.mark.parametrize(
+    ("tracks", "kept"), [([0, 0, 0], [0, 1, 2]), ([0, 0, 1], [1, 2]), ([2**32 - 1] * 3, [0, 1, 2]), ([5, 5, 5], [2])]
+)
+def test_boxes_without_tracks_are_all_kept(recordings, tracks, kept):
+    write_boxes(recordings / "a_bbox.npy", [(500, 9 * i, 0, 5, 5, i, track) for i, track in enumerate(tracks)])
+    assert DetectionDataset(recordings)[0].labels.tolist() == kept
+
+
+@pytest.mark.filterwarnings("error")
+def test_stray_events_give_a_data_set_one_warning(recordings):
+    write_events(recordings / "a_td.dat", Events([10, 20, 1900], [5, 1308, 5], [5, 5, 240], [1, 1, 1]))
+    with pytest.warns(UserWarning, match=r"dropped 2 events .* a_td\.dat") as warned:
+        data = DetectionDataset(recordings, 1000, steps=1)
+    assert len(warned) == 1 and [sample.voxels.coordinates.tolist() for sample in data] == [[[0, 5, 5]]]
+
+
+@pytest.mark.parametrize("name", ["index/boxes", "index/labels", "index/samples", "voxels/1"])
+def test_a_cache_whose_counts_disagree(recordings, name):
+    DetectionDataset(recordings, 1000).save(recordings / "cache.h5")
+    with h5py.File(recordings / "cache.h5", "r+") as file:
+        item = file.pop(name)
+        if isinstance(item, h5py.Dataset):
+            file[name] = item[:-1]
+    with pytest.raises(FileFormatError, match="are listed"):
+        DetectionDataset.load(recordings / "cache.h5")

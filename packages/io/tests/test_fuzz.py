@@ -81,6 +81,7 @@ def mutate(data, rng):
     return b"\n".join(lines)
 
 
+@pytest.mark.filterwarnings("ignore:.*outside the sensor")
 @pytest.mark.filterwarnings("ignore:.*lists differ", "ignore:.*Python 2", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", WRITTEN)
 def test_mutations(tmp_path, name):

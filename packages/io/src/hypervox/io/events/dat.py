@@ -1,12 +1,11 @@
-"""Prophesee's DAT, EVT2 and EVT3 recordings."""
+"""Prophesee's DAT recordings."""
 
-import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
 
-from .._files import bytes_left, optional_module, reading
+from .._files import bytes_left
 from .window import Columns, Events
 
 _DAT_RECORD = np.dtype([("t", "<u4"), ("address", "<u4")])
@@ -17,36 +16,6 @@ _JITTER = 1 << 22
 _MARGIN = 1024
 # Up to this many events, a scan is about as quick as a search.
 _SHORT_FILE = 1 << 16
-_SENSORS = {"3": (640, 480), "31": (640, 480), "4": (1280, 720), "41": (1280, 720)}
-
-
-def read_header(file: BinaryIO) -> dict[str, str]:
-    """The `% key value` lines. Event data can start with a percent sign too, so a line must look like text."""
-    header: dict[str, str] = {}
-    while "end" not in header:
-        position = file.tell()
-        line = file.readline(4096)
-        if not re.fullmatch(rb"%( [^\x00-\x08\x0e-\x1f]*|\r?)\n", line):
-            if re.fullmatch(rb"%( [ -~]*)?\r?", line):
-                raise ValueError("truncated: the file ends inside its header")
-            file.seek(position)
-            break
-        key, _, value = line[1:].decode("latin1").strip().partition(" ")
-        header[key.lower()] = value.strip()
-    if not header:
-        raise ValueError("not a Prophesee recording: it does not start with header lines such as '% Version 2'")
-    return header
-
-
-def sensor_size(header: dict[str, str]) -> tuple[int, int] | None:
-    entries = header | dict(re.findall(r"(\w+)=(\d+)", header.get("format", "")))
-    if "width" in entries and "height" in entries:
-        return int(entries["width"]), int(entries["height"])
-    if geometry := re.fullmatch(r"(\d+)x(\d+)", header.get("geometry", "")):
-        return int(geometry[1]), int(geometry[2])
-    # Older recordings name only the sensor's generation.
-    generation = re.match(r"hal_plugin_gen(\d+)_", header.get("plugin_name", ""))
-    return _SENSORS.get(generation[1]) if generation else None
 
 
 def _time_steps(stamps: np.ndarray) -> np.ndarray:
@@ -62,8 +31,7 @@ def _unwrap(stamps: np.ndarray, first: int) -> np.ndarray:
     return times
 
 
-def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: int | None) -> Iterator[Columns]:
-    """The events of a window, and a few around it."""
+def _check_layout(file: BinaryIO, header: dict[str, str]) -> None:
     if header.get("version", "2") != "2":
         raise ValueError(f"DAT version {header['version'][:20]} is not supported, only version 2")
     layout = file.read(2)
@@ -71,6 +39,25 @@ def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: 
         raise ValueError("truncated: the file ends with its header")
     if layout[0] not in (0, 12) or layout[1] != _DAT_RECORD.itemsize:
         raise ValueError(f"holds records of type {layout[0]} and {layout[1]} bytes, which are not brightness changes")
+
+
+def _check_bare_records(file: BinaryIO) -> None:
+    """Older files have no header. Many other files are called .dat, so the first records must look like events."""
+    data = file.read(_MARGIN * _DAT_RECORD.itemsize)
+    file.seek(0)
+    records = np.frombuffer(data, _DAT_RECORD, len(data) // _DAT_RECORD.itemsize)
+    unused_bits = 0xFFFFFFFF ^ (1 << 28 | 0x7FF << 14 | 0x7FF)  # no sensor is over 2048 pixels wide
+    has_order = np.count_nonzero(np.diff(records["t"].astype(np.int64)) < 0) <= len(records) // 4
+    if not records["address"].any() or (records["address"] & np.uint32(unused_bits)).any() or not has_order:
+        raise ValueError("not a Prophesee recording: it starts with neither lines such as '% Version 2' nor events")
+
+
+def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: int | None) -> Iterator[Columns]:
+    """The events of a window, and a few around it."""
+    if header:
+        _check_layout(file, header)
+    else:
+        _check_bare_records(file)
     count, rest = divmod(bytes_left(file), _DAT_RECORD.itemsize)
     if rest:
         raise ValueError(f"truncated: the file ends {rest} bytes into an event")
@@ -141,40 +128,3 @@ def write_dat(file: BinaryIO, events: Events) -> None:
         records["t"] = t[block] & 0xFFFFFFFF
         records["address"] = events.x[block] | events.y[block] << 14 | events.p[block].astype(np.int32) << 28
         file.write(records.tobytes())
-
-
-def raw_blocks(file: BinaryIO, header: dict[str, str]) -> Iterator[Columns]:
-    encoding = header["format"].split(";")[0].upper() if "format" in header else "EVT" + header.get("evt", "")
-    decoders = {"EVT2": (_evt2_blocks, 4), "EVT3": (_evt3_blocks, 2)}
-    if encoding == "EVT":
-        raise ValueError("the header does not name the encoding, as '% evt 2.0' or '% format EVT3' would")
-    if encoding.removesuffix(".0") not in decoders:
-        raise ValueError(f"the encoding {encoding[:20]} is not supported, only EVT2 and EVT3")
-    decode, word = decoders[encoding.removesuffix(".0")]
-    if bytes_left(file) % word:
-        raise ValueError(f"truncated: the file ends inside a word of {word} bytes")
-    return decode(file)
-
-
-def _evt2_blocks(file: BinaryIO) -> Iterator[Columns]:
-    """A word's top four bits are 0 for OFF, 1 for ON, or 8 for the upper 28 of the time's 34 bits."""
-    latest = -1  # events that precede the first upper bits have no time
-    while len(words := np.frombuffer(file.read(4 * _BLOCK), "<u4")):
-        kinds = words >> 28
-        is_time, is_event = kinds == 8, kinds <= 1
-        uppers = np.concatenate([[latest], words[is_time] & 0xFFFFFFF]).astype(np.int64)
-        if latest >= 0:
-            uppers[1:] += latest >> 28 << 28
-        uppers[1:] += np.cumsum(np.diff(uppers) < -(1 << 27)) << 28
-        latest = int(uppers[-1])
-        upper, words = uppers[np.cumsum(is_time)[is_event]], words[is_event]
-        upper, words = upper[upper >= 0], words[upper >= 0]
-        yield upper << 6 | (words >> 22) & 0x3F, (words >> 11) & 0x7FF, words & 0x7FF, (words >> 28) > 0
-
-
-def _evt3_blocks(file: BinaryIO) -> Iterator[Columns]:
-    decoder = optional_module("evt3", "EVT3").Decoder(sensor_width=2048, sensor_height=2048)
-    while data := file.read(2 * _BLOCK):
-        with reading(file.name, "EVT3"):
-            events = decoder.feed(data)
-        yield events.t.astype(np.int64), events.x, events.y, events.p

@@ -2,6 +2,8 @@
 
 import operator
 import os
+import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +16,7 @@ from .._arrays import Array
 from .._files import FileFormatError, PathLike, reading
 from ..hdf5 import arrays as hdf5_arrays
 from ..hdf5.arrays import child, read_array
-from .formats import read_boxes, read_events
+from .formats import describe_strays, read_boxes, read_quietly
 
 _GEN1_SENSOR = (304, 240)
 _KIND = "detection data set"
@@ -75,8 +77,9 @@ class DetectionDataset:
     """A sequence of `DetectionSample`, over a folder of `NAME_td.dat` and `NAME_bbox.npy` pairs.
 
     There is a sample for each labelled time `t`, with the events of `t - duration <= time < t` and the boxes of `t`:
-    the last of each track, clipped to the sensor, less those left empty. Samples with no events or no boxes are
-    skipped. Events are read when a sample is asked for, and no file stays open, so `DataLoader` workers are safe.
+    the last of each track and all that have none, clipped to the sensor, less those left empty. Samples with no events
+    or no boxes are skipped. Events outside the sensor are left out, with one warning that counts them. Events are
+    read when a sample is asked for, and no file stays open, so `DataLoader` workers are safe.
 
     Args:
         folder: The folder of recordings.
@@ -113,14 +116,20 @@ class DetectionDataset:
         # Arrays rather than objects, which forked workers would copy as they touched them.
         rows: list[tuple[int, ...]] = []
         boxes, labels, total = [np.empty((0, 4), np.float32)], [np.empty(0, np.int64)], 0
+        strays: Counter[str] = Counter()
         for number, name in enumerate(self._names):
             path = self._source / f"{name}_td.dat"
-            size = read_events(path, 0, 0, sensor_size=sensor_size).sensor_size or _GEN1_SENSOR
+            size = read_quietly(path, 0, 0, sensor_size).sensor_size or _GEN1_SENSOR
             for time, corners, classes in _targets(self._source / f"{name}_bbox.npy", size):
-                if len(read_events(path, time - duration, time, sensor_size=size)):
+                events = read_quietly(path, time - duration, time, size)
+                strays += Counter({path.name: events.dropped})
+                if len(events):
                     rows.append((number, time, *size, total, total := total + len(classes)))
                     boxes.append(corners)
                     labels.append(classes)
+        if strays:
+            where = f"from the samples of {len(strays)} of its recordings, the most from {strays.most_common(1)[0][0]}"
+            warnings.warn(f"{folder}: {describe_strays(strays.total(), sensor_size)}, {where}", stacklevel=2)
         # Each row: recording, time, width, height, and the range of its boxes.
         self._samples = np.array(rows, np.int64).reshape(-1, 6)
         self._boxes, self._labels = np.concatenate(boxes), np.concatenate(labels)
@@ -144,9 +153,7 @@ class DetectionDataset:
                 shape = (self._options["steps"], height, width)
                 voxels = EventVoxels(read_array(group, "coordinates"), read_array(group, "features"), shape)
         else:
-            events = read_events(
-                self._source / f"{name}_td.dat", time - self._duration, time, sensor_size=(width, height)
-            )
+            events = read_quietly(self._source / f"{name}_td.dat", time - self._duration, time, (width, height))
             voxels = voxelize_events(events, **self._options)
         return DetectionSample(voxels, self._boxes[first:last].copy(), self._labels[first:last].copy(), name, time)
 
@@ -188,7 +195,15 @@ class DetectionDataset:
             self._samples, self._boxes, self._labels = (
                 read_array(index, key) for key in ("samples", "boxes", "labels")
             )
+            self._check_counts(len(child(file, "voxels")))
         return self
+
+    def _check_counts(self, cached: int) -> None:
+        claimed = int(self._samples[:, 5].max(initial=0))
+        if not claimed == len(self._boxes) == len(self._labels):
+            raise ValueError(f"{claimed} boxes are listed, with {len(self._boxes)} held and {len(self._labels)} labels")
+        if cached != len(self) or self._samples[:, 0].max(initial=-1) >= len(self._names):
+            raise ValueError(f"{len(self)} samples are listed, with {cached} held and {len(self._names)} recordings")
 
 
 def _recordings(folder: Path) -> list[str]:
@@ -204,6 +219,19 @@ def _recordings(folder: Path) -> list[str]:
     return sorted(events)
 
 
+def _tracks(boxes: np.ndarray) -> np.ndarray:
+    """A number for each box, which it shares only with the others of its track.
+
+    Tools that know no tracks leave out the column, fill it with 0, or write -1, which may have wrapped.
+    """
+    own = np.arange(len(boxes))
+    tracks = boxes["track_id"] if "track_id" in (boxes.dtype.names or ()) else own
+    if tracks.ndim != 1 or tracks.dtype.kind not in "iuf" or not tracks.any():
+        return own
+    has_track = tracks < np.iinfo(tracks.dtype).max if tracks.dtype.kind == "u" else tracks >= 0
+    return np.where(has_track, len(boxes) + np.unique(tracks, return_inverse=True)[1], own)
+
+
 def _targets(path: Path, sensor_size: tuple[int, int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Each labelled time that keeps a box, with its boxes and their classes."""
     boxes = read_boxes(path)
@@ -215,7 +243,7 @@ def _targets(path: Path, sensor_size: tuple[int, int]) -> Iterator[tuple[int, np
             raise ValueError("a box has a NaN or infinite corner")
     corners = corners.clip(0, np.tile(sensor_size, 2)).astype(np.float32)
     has_area = (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
-    tracks = boxes["track_id"] if "track_id" in (boxes.dtype.names or ()) else np.arange(len(boxes))
+    tracks = _tracks(boxes)
     times, starts, counts = np.unique(boxes["t"], return_index=True, return_counts=True)
     for time, start, stop in zip(times.tolist(), starts, starts + counts, strict=True):
         rows = np.sort(stop - 1 - np.unique(tracks[start:stop][::-1], return_index=True)[1])

@@ -1,6 +1,7 @@
 """Event recordings of every format, and their bounding boxes."""
 
 import operator
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,12 @@ import numpy as np
 from .._arrays import holds
 from .._files import PathLike, atomic_write, reading
 from ..points.scans import map_npy
-from . import prophesee
+from . import dat, prophesee, raw
 from .aedat import open_aedat
 from .window import TYPES, Columns, Events, checked_sensor_size
+
+# Fewer events than this say nothing about the size of the sensor.
+_FEW = 100
 
 
 def read_events(
@@ -27,7 +31,8 @@ def read_events(
 
     Times are microseconds as stored, and keep counting where the file's counter wraps. A window of a DAT file is
     found by search. The other formats are decoded from their start until `stop`, holding only the window in memory.
-    EVT3 and AEDAT4 need the extra `events`.
+    AEDAT4 needs the extra `events`. Stray events, outside the sensor, are left out with a warning, and counted in
+    the result's `dropped`.
 
     Args:
         path: The recording.
@@ -37,11 +42,27 @@ def read_events(
         stream: The number of the stream to read, in an AEDAT4 file of several cameras.
 
     Raises:
-        FileFormatError: The file is truncated, malformed or of an unknown format, or has events outside the sensor.
+        FileFormatError: The file is truncated, malformed or of an unknown format, or most of its events lie outside
+            the `sensor_size` given.
 
     Example:
         >>> events = read_events("drive_td.dat", 1_000_000, 1_100_000)  # doctest: +SKIP
     """
+    events = read_quietly(path, start, stop, sensor_size, stream)
+    if events.dropped:
+        warnings.warn(f"{path}: {describe_strays(events.dropped, events.sensor_size)}", stacklevel=2)
+    return events
+
+
+def describe_strays(count: int, sensor_size: tuple[int, int] | None) -> str:
+    sensor = "the sensor" if sensor_size is None else "the sensor of {} by {}".format(*sensor_size)
+    return f"dropped {count} event{'s' * (count != 1)} outside {sensor}"
+
+
+def read_quietly(
+    path: PathLike, start: int | None, stop: int | None, sensor_size: tuple[int, int] | None, stream: int | None = None
+) -> Events:
+    """`read_events` without its warning."""
     start, stop = (None if time is None else operator.index(time) for time in (start, stop))
     if start is not None and stop is not None and stop < start:
         raise ValueError(f"the window stops at {stop}, before it starts at {start}")
@@ -56,12 +77,26 @@ def read_events(
         elif suffix in (".dat", ".raw"):
             header = prophesee.read_header(file)
             stored_size = None if sensor_size else prophesee.sensor_size(header)
-            is_dat = suffix == ".dat"
-            blocks = prophesee.dat_blocks(file, header, start, stop) if is_dat else prophesee.raw_blocks(file, header)
+            if suffix == ".dat":
+                blocks = dat.dat_blocks(file, header, start, stop)
+            else:
+                blocks = raw.raw_blocks(file, prophesee.encoding(header))
         else:
             raise ValueError("unknown event format; the name must end in .dat, .raw or .aedat4")
         t, x, y, p = _window(blocks, start, stop, ends_early=suffix != ".dat")
-        return Events(t, x, y, p, sensor_size or stored_size, start, stop)
+        size, dropped = sensor_size or stored_size, 0
+        if size is not None:
+            width, height = checked_sensor_size(size)
+            fits = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            dropped = len(t) - int(np.count_nonzero(fits))
+            if sensor_size is not None and dropped > max(len(t) // 2, _FEW):
+                raise ValueError(
+                    f"most events, with x up to {x.max()} and y up to {y.max()}, do not fit a sensor of width {width} "
+                    f"and height {height}; pass the right sensor_size"
+                )
+            if dropped:
+                t, x, y, p = t[fits], x[fits], y[fits], p[fits]
+        return Events(t, x, y, p, size, start, stop, dropped)
 
 
 def _window(blocks: Iterable[Columns], start: int | None, stop: int | None, ends_early: bool) -> list[np.ndarray]:
@@ -73,8 +108,9 @@ def _window(blocks: Iterable[Columns], start: int | None, stop: int | None, ends
         inside = np.ones(len(t), bool) if start is None else t >= start
         if stop is not None:
             inside &= t < stop
+        rows = slice(None) if inside.all() else inside
         for column, values in zip(parts, block, strict=True):
-            column.append(values[inside].astype(column[0].dtype, copy=False))
+            column.append(values[rows].astype(column[0].dtype, copy=False))
     return [np.concatenate(parts.pop(0)) for _ in TYPES]
 
 
@@ -88,7 +124,7 @@ def write_events(path: PathLike, events: Events) -> None:
     if not isinstance(events, Events):
         raise TypeError(f"events must be Events, not {type(events).__name__}")
     with atomic_write(path) as file:
-        prophesee.write_dat(file, replace(events))
+        dat.write_dat(file, replace(events))
 
 
 def read_boxes(path: PathLike) -> np.ndarray:

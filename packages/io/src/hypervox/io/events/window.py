@@ -24,6 +24,7 @@ class Events:
         sensor_size: `(width, height)`, or None if it is not known.
         start: The start of the half-open window that was read, or None.
         stop: Its end, or None.
+        dropped: The number of events in that window that lay outside the sensor, and were left out on reading.
     """
 
     t: np.ndarray
@@ -33,6 +34,7 @@ class Events:
     sensor_size: tuple[int, int] | None = None
     start: int | None = None
     stop: int | None = None
+    dropped: int = 0
 
     def __post_init__(self) -> None:
         self.p = (to_numpy(self.p) > 0).view(np.int8)
