@@ -88,8 +88,8 @@ def test_pinning_reaches_features_and_coordinates(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "pin_memory", pin)  # The real one needs an accelerator.
     originals, model = Related()[0], network().eval()
     points, voxels, pooled = torch.utils.data._utils.pin_memory.pin_memory(originals)
-    cells = pooled.coordinate_map_key._set.cells.cells
-    assert {t.data_ptr() for t in (points.F, voxels.F, pooled.F, cells, points.coordinate_key._set.points)} <= pinned
+    cells = pooled.cells.coordinates
+    assert {t.data_ptr() for t in (points.F, voxels.F, pooled.F, cells, points.points.positions)} <= pinned
     assert torch.equal(use(model, points, voxels, pooled), use(model, *originals))
 
 

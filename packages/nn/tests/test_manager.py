@@ -18,7 +18,10 @@ def no_collector():
 
 def held(manager):
     sets = {id(found): found for found in manager._registry.living().values()}.values()
-    return len(sets), sum(len(found.maps) for found in sets)
+    caches = [
+        cache for found in sets for cache in (found.sites._derived, *vars(found.sites).get("_partners", {}).values())
+    ]
+    return len(sets), sum(map(len, caches)) + sum(len(getattr(found, "needless_unions", ())) for found in sets)
 
 
 def test_loops_with_a_shared_manager_leave_nothing_behind(no_collector):

@@ -1,32 +1,20 @@
 """Sparse tensors, layers and models for PyTorch."""
 
-from . import functional, models
-from ._batch_norm import BatchNorm
-from ._blocks import BasicBlock, Bottleneck, SEBasicBlock, SEBottleneck, SELayer
-from ._broadcast import Broadcast, BroadcastAddition, BroadcastConcatenation, BroadcastMultiplication
-from ._conversion import ToDenseTensor, ToFeature, ToSparseTensor, dense_coordinates, to_sparse, to_sparse_all
-from ._convolution import (
+from . import _former_modules, deploy, functional, models, topology  # noqa: F401
+from .deploy import fuse
+from .layers.batch_norm import BatchNorm
+from .layers.blocks import BasicBlock, Bottleneck, SEBasicBlock, SEBottleneck, SELayer
+from .layers.broadcast import Broadcast, BroadcastAddition, BroadcastConcatenation, BroadcastMultiplication
+from .layers.conversion import ToDenseTensor, ToFeature, ToSparseTensor, dense_coordinates, to_sparse, to_sparse_all
+from .layers.convolution import (
     ChannelwiseConvolution,
     Convolution,
     ConvolutionBase,
     ConvolutionTranspose,
     GenerativeConvolutionTranspose,
 )
-from ._fuse import fuse
-from ._kernel_generator import KernelGenerator, RegionType
-from ._keys import CoordinateMapKey
-from ._manager import CoordinateManager
-from ._modes import (
-    SparseTensorOperationMode,
-    SparseTensorQuantizationMode,
-    clear_global_coordinate_manager,
-    global_coordinate_manager,
-    set_global_coordinate_manager,
-    set_sparse_tensor_operation_mode,
-    sparse_tensor_operation_mode,
-)
-from ._module import SparseModule
-from ._nonlinearities import (
+from .layers.module import SparseModule
+from .layers.nonlinearities import (
     CELU,
     ELU,
     GELU,
@@ -55,9 +43,9 @@ from ._nonlinearities import (
     Tanhshrink,
     Threshold,
 )
-from ._normalization import GroupNorm, InstanceNorm, LayerNorm, StableInstanceNorm
-from ._pointwise import Linear, Nonlinearity, Sinusoidal
-from ._pooling import (
+from .layers.normalization import GroupNorm, InstanceNorm, LayerNorm, StableInstanceNorm
+from .layers.pointwise import Linear, Nonlinearity, Sinusoidal
+from .layers.pooling import (
     AvgPooling,
     AvgUnpooling,
     GlobalAvgPooling,
@@ -71,13 +59,25 @@ from ._pooling import (
     SumPooling,
     Upsample,
 )
-from ._relu import ReLU
-from ._resampling import Interpolation, Pruning, Union
-from ._sparse_tensor import SparseTensor
-from ._stacks import StackCat, StackMean, StackSum, StackVar, cat
-from ._sync_batch_norm import SyncBatchNorm
-from ._tensor import TensorBase
-from ._tensor_field import TensorField
+from .layers.relu import ReLU
+from .layers.resampling import Interpolation, Pruning, Union
+from .layers.stacks import StackCat, StackMean, StackSum, StackVar, cat
+from .layers.sync_batch_norm import SyncBatchNorm
+from .tensors.base import TensorBase
+from .tensors.field import TensorField
+from .tensors.kernel_generator import KernelGenerator, RegionType
+from .tensors.keys import CoordinateMapKey
+from .tensors.manager import CoordinateManager
+from .tensors.modes import (
+    SparseTensorOperationMode,
+    SparseTensorQuantizationMode,
+    clear_global_coordinate_manager,
+    global_coordinate_manager,
+    set_global_coordinate_manager,
+    set_sparse_tensor_operation_mode,
+    sparse_tensor_operation_mode,
+)
+from .tensors.sparse import SparseTensor
 
 __all__ = [
     "CELU",
@@ -166,6 +166,7 @@ __all__ = [
     "cat",
     "clear_global_coordinate_manager",
     "dense_coordinates",
+    "deploy",
     "functional",
     "fuse",
     "global_coordinate_manager",
@@ -175,4 +176,5 @@ __all__ = [
     "sparse_tensor_operation_mode",
     "to_sparse",
     "to_sparse_all",
+    "topology",
 ]

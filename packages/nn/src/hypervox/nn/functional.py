@@ -6,14 +6,16 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional as _dense
 
-from ._broadcast import broadcast
-from ._convolution import channelwise_convolution, convolution
-from ._normalization import instance_norm
-from ._pooling import global_pool, pool
-from ._resampling import prune, union
-from ._spmm import spmm
-from ._stacks import mean, sum, var
-from ._tensor import TensorBase
+from .layers.batch_norm import run_batch_norm
+from .layers.broadcast import broadcast
+from .layers.convolution import channelwise_convolution, convolution
+from .layers.normalization import instance_norm
+from .layers.pooling import global_pool, pool
+from .layers.resampling import prune, union
+from .layers.rowwise import run_on_rows
+from .layers.spmm import spmm
+from .layers.stacks import mean, sum, var
+from .tensors.base import TensorBase
 
 __all__ = [
     "alpha_dropout",
@@ -57,6 +59,8 @@ __all__ = [
     "relu",
     "relu6",
     "rrelu",
+    "run_batch_norm",
+    "run_on_rows",
     "selu",
     "sigmoid",
     "silu",
@@ -87,7 +91,7 @@ def _on_features(name: str) -> Callable[..., Any]:
     dense = getattr(_dense, name)
 
     def function(input: TensorBase, *args: Any, **kwargs: Any) -> TensorBase:
-        return input._like(dense(input.F, *args, **kwargs))
+        return input.with_features(dense(input.F, *args, **kwargs))
 
     return _named(function, name, "on the features.")
 

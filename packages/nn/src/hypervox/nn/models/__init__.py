@@ -1,7 +1,7 @@
 """Ready-made networks, for any dimension."""
 
-from ._resnet import ResNet14, ResNet18, ResNet34, ResNet50, ResNet101, ResNetBase
-from ._unet import (
+from .resnet import ResNet14, ResNet18, ResNet34, ResNet50, ResNet101, ResNetBase
+from .unet import (
     MinkUNet14,
     MinkUNet14A,
     MinkUNet14B,

@@ -1,0 +1,25 @@
+"""ReLU, the one nonlinearity with a kernel of its own."""
+
+from torch import nn
+
+from hypervox import kernels
+
+from ..tensors.sparse import SparseTensor
+from .pointwise import Nonlinearity
+from .stock import is_stock
+
+
+class ReLU(Nonlinearity):
+    """`torch.nn.ReLU` on the features."""
+
+    MODULE = nn.ReLU
+
+    def forward(self, input: SparseTensor) -> SparseTensor:
+        module = self.module
+        if is_stock(module, nn.ReLU) and input.F.is_floating_point():
+            return input._like(kernels.relu(input.F, bool(module.inplace)))
+        return super().forward(input)
+
+    def foldable_relu(self) -> bool:
+        """Whether this is still a plain ReLU, for `fuse`."""
+        return is_stock(self.module, nn.ReLU)

@@ -1,0 +1,88 @@
+"""Layers that choose their own rows: pruning, union and interpolation."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hypervox import kernels
+
+from ..tensors import targets
+from ..tensors.base import require_kind
+from ..tensors.keys import key_of
+from ..tensors.sparse import SparseTensor
+from ..topology.rows import take_rows
+from .module import SparseModule
+
+
+def prune(input: SparseTensor, mask: Tensor) -> SparseTensor:
+    """Keep the rows where the boolean `(N,)` mask is true, in their order."""
+    require_kind(input, SparseTensor, "pruning")
+    if not isinstance(mask, Tensor) or mask.dtype not in (torch.bool, torch.uint8):
+        raise TypeError(f"the mask must be a boolean tensor, not {getattr(mask, 'dtype', type(mask).__name__)}")
+    if mask.dim() > 1 and mask.shape[1:] != (1,):
+        raise ValueError(f"the mask must have one value for each row, not the shape {tuple(mask.shape)}")
+    input._check_rows()
+    manager, key = input._manager, input.coordinate_map_key
+    cells, rows = input.cells.select(mask.flatten())  # Squeezing the mask of one row leaves it no axis.
+    kept = manager._add(cells, manager._resolve(key).samples, name="pruned")
+    return input._like(take_rows(input._F, rows), key_of(kept, key._finer))
+
+
+def union(*inputs: SparseTensor) -> SparseTensor:
+    """Add sparse tensors of one manager and stride, on all the cells that any of them has."""
+    if not inputs:
+        raise ValueError("a union needs at least one sparse tensor")
+    for x in inputs:
+        require_kind(x, SparseTensor, "a union")
+    if any(x._F.shape[1] != inputs[0]._F.shape[1] for x in inputs):
+        raise ValueError(f"a union needs equal numbers of channels, not {[x._F.shape[1] for x in inputs]}")
+    manager = inputs[0]._manager
+    key = targets.union_key(manager, [x.coordinate_map_key for x in inputs])
+    return inputs[0]._like(functools.reduce(kernels.add, [x._features_on(manager, key) for x in inputs]), key)
+
+
+class Pruning(SparseModule):
+    """Keeps the rows where a boolean `(N,)` mask is true, in their order.
+
+    >>> x = SparseTensor(torch.tensor([[1.0], [-1.0]]), torch.tensor([[0, 4], [0, 7]]))
+    >>> Pruning()(x, x.F[:, 0] > 0).C.tolist()
+    [[0, 4]]
+    """
+
+    def forward(self, input: SparseTensor, mask: Tensor) -> SparseTensor:
+        return prune(input, mask)
+
+
+class Union(SparseModule):
+    """Adds sparse tensors of one manager and stride, on all the cells that any of them has."""
+
+    def forward(self, *inputs: SparseTensor) -> SparseTensor:
+        return union(*inputs)
+
+
+class Interpolation(SparseModule):
+    """The `(Q, C)` multilinear interpolation of a sparse tensor at `(Q, 1 + D)` points, differentiable in both.
+
+    An absent corner counts as 0, and the weights are not renormalised. On request the result is followed by
+    `(input rows, point rows)` for the corners present, and by their weights.
+
+    >>> x = SparseTensor(torch.tensor([[1.0], [5.0]]), torch.tensor([[0, 0], [0, 1]]))
+    >>> Interpolation()(x, torch.tensor([[0, 0.25], [0, 1.5]])).tolist()
+    [[2.0], [2.5]]
+    """
+
+    def __init__(self, return_kernel_map: bool = False, return_weights: bool = False) -> None:
+        super().__init__()
+        self.return_kernel_map, self.return_weights = return_kernel_map, return_weights
+
+    def forward(self, input: SparseTensor, tfield: Tensor) -> Any:
+        require_kind(input, SparseTensor, "interpolation")
+        out = input.features_at_coordinates(tfield)
+        if not (self.return_kernel_map or self.return_weights):
+            return out
+        rows, points, weights = input._manager.interpolation_map_weight(input.coordinate_map_key, tfield)
+        if not self.return_kernel_map:
+            return out, weights
+        return (out, (rows, points), weights) if self.return_weights else (out, (rows, points))

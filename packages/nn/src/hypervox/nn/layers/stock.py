@@ -1,0 +1,24 @@
+"""When a faster kernel may stand in for a module."""
+
+from torch import nn
+
+
+def has_hooks(module: nn.Module) -> bool:
+    return bool(
+        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    )
+
+
+def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether `module` is exactly a `kind`, with no hook or assigned `forward` that expects it to be called."""
+    return type(module) is kind and not has_hooks(module) and "forward" not in module.__dict__
+
+
+def behaves_as(module: object, kind: type[nn.Module], *methods: str) -> bool:
+    """Whether `module` is a `kind` that overrides neither `forward` nor the other methods, and has no hook."""
+    return (
+        isinstance(module, kind)
+        and all(getattr(type(module), name) is getattr(kind, name) for name in ("forward", *methods))
+        and "forward" not in vars(module)
+        and not has_hooks(module)
+    )

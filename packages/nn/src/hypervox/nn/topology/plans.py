@@ -1,0 +1,121 @@
+"""Two sets joined through a geometry."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from hypervox import kernels
+from hypervox.kernels import CellSet, KernelMap
+
+from .._checks import require_rows
+from .cells import Cells
+from .coordinates import negated
+from .geometry import Geometry
+from .rules import Rule, anchors, check_dimension, contracts, spread, strided
+
+_Search = Callable[[CellSet, CellSet, tuple[int, ...], tuple[int, ...]], Any]
+
+
+class Plan:
+    """Takes features from the rows of `source` to those of `target`. Its maps are cached on the sets, so it is cheap.
+
+    The source is the geometry's fine set, or in a transposed plan its coarse set. A transposed plan has the same pairs
+    of rows, tap for tap, the other way round.
+    """
+
+    def __init__(self, source: Cells, target: Cells, geometry: Geometry, is_transposed: bool = False) -> None:
+        check_dimension(source, geometry)
+        self.source, self.target, self.geometry, self.is_transposed = source, target, geometry, is_transposed
+
+    def transposed(self) -> "Plan":
+        """The plan from the target back to the source."""
+        return Plan(self.target, self.source, self.geometry, not self.is_transposed)
+
+    def _searched(self, kind: tuple[Any, ...], backwards: bool, search: _Search) -> Any:
+        geometry, upwards = self.geometry, self.is_transposed != backwards
+        fine, coarse = (self.target, self.source) if self.is_transposed else (self.source, self.target)
+
+        def build() -> Any:
+            if upwards:
+                return search(anchors(coarse, geometry), fine._sorted, geometry._reach, negated(fine.spacing))
+            return search(fine._sorted, anchors(coarse, geometry), geometry._reach, fine.spacing)
+
+        contraction = geometry.stride if contracts(geometry) else None
+        return coarse.cached((*kind, geometry._reach, contraction, upwards), build, fine)
+
+    def table(self) -> Tensor:
+        """The int32 `(M, K)` source row that each target row reads through each tap, or -1."""
+        return self._searched(("table",), False, kernels.neighbour_table)
+
+    def _kernel_map(self, backwards: bool, training: bool) -> KernelMap:
+        kind = ("kernel map", training, kernels.backend_for(self.source.coordinates.device))
+        return self._searched(
+            kind, backwards, lambda *sets_and_offsets: kernels.kernel_map(*sets_and_offsets, training)
+        )
+
+    def maps(self, training: bool) -> tuple[KernelMap | None, KernelMap | None]:
+        """The forward and reverse maps that `hypervox.kernels.convolution` takes. Gradients need `training`."""
+        geometry = self.geometry
+        is_own_reverse = self.source is self.target and geometry.is_symmetric and not contracts(geometry)
+        if is_own_reverse and geometry.volume == 1:
+            return None, None
+        forward = self._kernel_map(False, training)
+        if is_own_reverse:
+            return forward, forward.mirror()
+        return forward, self._kernel_map(True, True) if training else None
+
+    def _check_rows(self, features: Tensor) -> None:
+        require_rows(features.shape[0], self.source.rows, "{} rows of features do not match {} of coordinates")
+
+    def convolve(
+        self,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        *,
+        residual: Tensor | None = None,
+        relu: bool = False,
+    ) -> Tensor:
+        """Convolve `(N, in)` features with a `(K, in, out)` weight and an `(out,)` bias, to `(M, out)`.
+
+        ``out[i] = relu(sum(features[table[i, k]] @ weight[k] for k in range(K)) + bias + residual[i])``
+        """
+        self._check_rows(features)
+        if weight.shape[0] != self.geometry.volume:
+            raise ValueError(f"the kernel has {weight.shape[0]} offsets, but its shape has {self.geometry.volume}")
+        training = torch.is_grad_enabled() and (features.requires_grad or weight.requires_grad)
+        return kernels.convolution(features, weight, *self.maps(training), bias=bias, residual=residual, relu=relu)
+
+    def reduce(
+        self, features: Tensor, reduce: Literal["sum", "mean", "max"] = "sum", channel_weights: Tensor | None = None
+    ) -> Tensor:
+        """Pool `(N, C)` features over the cells present in each window, or give 0 if there is none.
+
+        With `(K, C)` `channel_weights`, a sum is a channelwise convolution.
+        """
+        self._check_rows(features)
+        return kernels.gather_reduce(features, self.table(), None, reduce, channel_weights=channel_weights)
+
+
+def _target(source: Cells, geometry: Geometry, rule: Rule) -> Cells:
+    def build() -> Cells | None:
+        target = rule(source, geometry)
+        return None if target is source else target  # A set that held itself would wait for the garbage collector.
+
+    found = source.cached((rule, *geometry._identity()), build)
+    return source if found is None else found
+
+
+def plan(source: Cells, geometry: Geometry, rule: Rule = strided) -> Plan:
+    """The plan from a fine set to the cells that `rule` gives.
+
+    The source keeps the target for each rule and geometry, so a rule should be one function, not a new one each call.
+    """
+    return Plan(source, _target(source, geometry, rule), geometry)
+
+
+def transposed_plan(source: Cells, geometry: Geometry, rule: Rule = spread) -> Plan:
+    """`plan` from a coarse set. To return to a set that exists, use `Plan.transposed` or the constructor."""
+    return Plan(source, _target(source, geometry, rule), geometry, is_transposed=True)

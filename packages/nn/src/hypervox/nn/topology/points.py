@@ -1,0 +1,87 @@
+"""Continuous positions, the cells that hold them, and multilinear interpolation between the two."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hypervox import kernels
+
+from .._arguments import PerAxis, per_axis
+from .cells import Cells
+from .coordinates import cells_of_points, check_coordinates, floored, moved
+from .sites import Sites
+
+_MAX_DIMENSION = 16
+
+
+def _corner_offsets(dimension: int) -> tuple[int, ...]:
+    if dimension > _MAX_DIMENSION:
+        raise ValueError(f"interpolation has 2**D corners, so D may be at most {_MAX_DIMENSION}, not {dimension}")
+    return tuple(corner >> axis & 1 for corner in range(2**dimension) for axis in range(dimension))
+
+
+class Points(Sites):
+    """Immutable `(N, 1 + D)` positions, sample first, measured in cells. Several may share a cell.
+
+    Args:
+        positions: Floats or integers. They are not copied, and gradients reach them through `corners_in`.
+        coordinates: The cells of spacing 1 that hold them, if those are known already.
+    """
+
+    def __init__(self, positions: Tensor, coordinates: Tensor | None = None) -> None:
+        check_coordinates(positions, name="the points")
+        super().__init__(cells_of_points(positions) if coordinates is None else coordinates)
+        self.positions = positions
+
+    def voxels(self, spacing: PerAxis = 1) -> Cells:
+        """The cells of that spacing that hold a point, in order of first occurrence."""
+        block = per_axis(spacing, self.dimension, "spacing", least=0)
+        cells, _, inverse = Cells.distinct(floored(self.coordinates, block), block)
+        cells._know_parents(self, inverse)
+        return cells
+
+    def surrounding(self) -> Cells:
+        """The `2**D` cells of spacing 1 around each point, sorted."""
+        unit = (1,) * self.dimension
+        return Cells(kernels.generate(self.coordinates, _corner_offsets(self.dimension), unit, unit))
+
+    def corners_in(self, cells: Cells, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
+        """The `(N, 2**D)` rows of the cells around each point, -1 where absent, and their multilinear weights.
+
+        The first axis varies fastest. The weights are at least as wide as `dtype`.
+        """
+        if self.positions.requires_grad:
+            return self._corners(cells, dtype)
+        return self.cached(("corners", dtype), lambda: self._corners(cells, dtype), cells)
+
+    def _corners(self, cells: Cells, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        points = self.positions
+        check_coordinates(points, cells.dimension, "the points")
+        if 0 in cells.spacing:
+            raise ValueError("the result of global pooling has no extent to interpolate over")
+        base, offsets = floored(self.coordinates, cells.spacing), _corner_offsets(self.dimension)
+        table = kernels.neighbour_table(cells._sorted, kernels.cell_set(base), offsets, cells.spacing)
+        dtype = torch.promote_types(torch.promote_types(points.dtype, dtype), torch.float32)
+        # Axes come first while the weights are built, so that each step runs along whole rows.
+        within = (points.to(dtype) if points.is_floating_point() else points) - base
+        fractions = within.to(dtype).T.contiguous()
+        weights = torch.ones_like(fractions[:1])
+        for axis, step in enumerate(cells.spacing, 1):
+            upper = weights * (fractions[axis] / step)
+            weights = torch.cat([weights - upper, upper])
+        return table, weights.T.contiguous()
+
+    def to(self, device: torch.device) -> "Points":
+        """The same points on another device."""
+        return Points(moved(self.positions, device), moved(self.coordinates, device))
+
+    def pin_memory(self) -> "Points":
+        """The same points in pinned memory."""
+        return Points(self.positions.pin_memory(), self.coordinates.pin_memory())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Points, (self.positions, self.coordinates)
+
+    def __repr__(self) -> str:
+        return f"Points({self.rows} rows)"
