@@ -90,12 +90,12 @@ def test_checkpoints_have_the_size_of_minkowski_engines(name):
 
 
 @pytest.mark.parametrize("name", RESNETS)
-def test_fusing_keeps_the_scores(name):
+def test_fusing_keeps_the_scores(name, monkeypatch):
     net, x = narrow(name)(2, 5, D=2).double(), clusters(2, torch.float64)
     net(x)  # Moves the running statistics.
-    fused = nn.fuse(net)
-    assert not any(isinstance(layer, nn.BatchNorm) for layer in fused.modules())
-    torch.testing.assert_close(fused(x).F, net.eval()(x).F)
+    fused, expected = nn.fuse(net), net.eval()(x).F
+    monkeypatch.delattr("hypervox.kernels.batch_norm")  # No norm may be left to run.
+    torch.testing.assert_close(fused(x).F, expected)
 
 
 @pytest.mark.parametrize("prepare", [torch.nn.Module.eval, nn.fuse], ids=["plain", "fused"])
