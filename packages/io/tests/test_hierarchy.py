@@ -23,6 +23,7 @@ from hypervox.io import (
 )
 from hypervox.quantize import pyramid, voxelize, voxelize_events
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*needs the attribute 'pos'")
 LAYOUTS = pytest.mark.parametrize(("write", "read"), [(save, load), (write_nag, read_nag)])
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -165,6 +166,20 @@ def test_a_stored_cloud_keeps_its_las_header(tmp_path):
     assert list(load(tmp_path / "a.h5", keys=["extra"]).fields) == ["extra"]
 
 
+@LAYOUTS
+def test_a_file_that_the_caller_has_open(tmp_path, write, read):
+    write(tmp_path / "a.h5", tree())
+    for mode in ("r", "r+"):
+        with h5py.File(tmp_path / "a.h5", mode):
+            assert read(tmp_path / "a.h5") == tree()
+
+
+def test_voxels_whose_rows_disagree_get_a_warning(tmp_path):
+    save(tmp_path / "a.h5", replace(flat_items()["voxels"], labels=np.arange(4)))
+    with pytest.warns(UserWarning, match=r"\['labels'\] are not those of the 2 voxels"):
+        load(tmp_path / "a.h5")
+
+
 def promise_much(file):
     del file["point_index"]
     file.create_dataset("point_index", (2**40,), "i8", chunks=True)
@@ -182,6 +197,7 @@ def link_elsewhere(file):
         (lambda file: file.attrs.pop("hypervox_kind"), "not a file that hypervox saved"),
         (lambda file: file["level_1"].pop("parent"), "parent is missing"),
         (lambda file: file["level_2"].attrs.update(size=1), "ends of edges"),
+        (lambda file: file.pop("level_2"), "level above it is missing"),
         (promise_much, "promises"),
         (link_elsewhere, "only a link"),
     ],
@@ -223,8 +239,8 @@ def test_nag_version_2(tmp_path):
 def test_a_nag_with_later_additions_is_refused(tmp_path):
     write_nag(tmp_path / "a.h5", tree())
     with h5py.File(tmp_path / "a.h5", "r+") as file:
-        file.attrs["hypervox_version"] = 2
-    with pytest.raises(FileFormatError, match="format version 2"):
+        file.attrs["hypervox_version"] = 3
+    with pytest.raises(FileFormatError, match="format version 3"):
         read_nag(tmp_path / "a.h5")
 
 

@@ -7,7 +7,8 @@ from .events.formats import read_boxes, read_events, write_events
 from .events.window import Events
 from .hdf5.store import load, save
 from .hierarchies.hierarchy import Hierarchy, Level, Ragged
-from .hierarchies.nag import read_nag, write_nag
+from .hierarchies.nag_read import read_nag
+from .hierarchies.nag_write import write_nag
 from .points.cloud import PointCloud
 from .points.crs import Units
 from .points.formats import READABLE_SUFFIXES, WRITABLE_SUFFIXES, read_chunks, read_points, write_chunks, write_points

@@ -47,8 +47,18 @@ def create(path: PathLike, kind: str) -> Iterator[Any]:
 @contextmanager
 def open_file(path: PathLike) -> Iterator[Any]:
     open(path, "rb").close()  # for Python's usual errors
-    with reading(path, "HDF5"), h5py.File(path, "r", locking=False) as file:
+    with reading(path, "HDF5"), _open_beside_others(path) as file:
         yield file
+
+
+def _open_beside_others(path: PathLike) -> Any:
+    """Without a lock, which many network drives lack. But HDF5 makes all openings in one process lock alike."""
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "lock" not in str(error):
+            raise
+        return h5py.File(path, "r")
 
 
 def write_note(item: Any, name: str, text: str) -> None:
@@ -68,9 +78,9 @@ def stored_kind(file: Any) -> str:
     return read_note(file, "hypervox_kind")
 
 
-def check_version(file: Any, version: int) -> None:
-    if version != VERSION:
-        raise FileFormatError(f"{file.filename}: has format version {version}, but this hypervox reads {VERSION}")
+def check_version(file: Any, version: int, latest: int = VERSION) -> None:
+    if version not in range(1, latest + 1):
+        raise FileFormatError(f"{file.filename}: has format version {version}, but this hypervox reads up to {latest}")
 
 
 def child(group: Any, name: str) -> Any:

@@ -1,6 +1,7 @@
 """hypervox's own HDF5 files."""
 
 import io
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -88,6 +89,11 @@ def load(path: PathLike, *, levels: int | Iterable[int] | None = None, keys: Ite
             item = _read_hierarchy(file, stored, chosen, wanted)
     elif levels is not None:
         raise ValueError(f"{path} holds {kind}, which have no levels")
+    elif isinstance(item, Voxels | EventVoxels):
+        # Only a warning, since `save` takes voxels whose arrays were replaced by others.
+        arrays = {name: getattr(item, name, None) for name in ("features", "labels", "index", "counts")}
+        if odd := [name for name, part in arrays.items() if part is not None and part.shape[:1] != (len(item),)]:
+            warnings.warn(f"{path}: the rows of {odd} are not those of the {len(item)} voxels", stacklevel=2)
     wanted.check(path)
     return item
 
@@ -135,13 +141,15 @@ def _write_hierarchy(file: Any, hierarchy: Hierarchy) -> None:
                     write_array(arrays, hdf5_arrays.link_name(key), values)
 
 
-def read_ragged(group: Any, widen: bool = False) -> Ragged:
+def _read_ragged(group: Any) -> Ragged:
     count = sum(name.startswith("value_") for name in group)
-    values = tuple(read_array(group, f"value_{number}", widen=widen) for number in range(count))
+    values = tuple(read_array(group, f"value_{number}") for number in range(count))
     return Ragged(read_array(group, "pointers", widen=True), values)
 
 
 def _read_hierarchy(file: Any, stored: range, chosen: range, wanted: KeyFilter) -> Hierarchy:
+    if stored and "parent" in child(file, f"level_{stored[-1]}"):
+        raise ValueError(f"level {stored[-1]} has parents, but the level above it is missing")
     point_index = read_array(file, "point_index") if "point_index" in file else None
     for number in range(stored.start, chosen.start):
         point_index = lift_points(point_index, read_array(child(file, f"level_{number}"), "parent"))
@@ -155,7 +163,7 @@ def _read_hierarchy(file: Any, stored: range, chosen: range, wanted: KeyFilter) 
         for name in ("attributes", "edge_attributes", "metadata"):
             arrays = child(group, name)
             parts[name] = {
-                unquote(key): read_ragged(arrays[key])
+                unquote(key): _read_ragged(arrays[key])
                 if isinstance(child(arrays, key), h5py.Group)
                 else read_array(arrays, key)
                 for key in arrays
