@@ -44,6 +44,7 @@ WRITTEN = {
     "a.npy": lambda path: np.save(path, CLOUD.xyz),
     "a.las": lambda path: write_points(path, CLOUD),
     "a.laz": lambda path: write_points(path, CLOUD),
+    "a.copc.laz": lambda path: write_points(path, CLOUD),
     "a.dat": lambda path: write_events(path, Events(*[np.arange(12)] * 4, (12, 12))),
     "evt2.raw": b"% evt 2.0\n% geometry 64x64\n" + np.array([8 << 28, 5, 1 << 28] * 4, "<u4").tobytes(),
     "evt3.raw": b"% format EVT3;width=64;height=64\n" + np.array([0x8001, 0x6005, 2, 0x2803] * 4, "<u2").tobytes(),
@@ -81,8 +82,7 @@ def mutate(data, rng):
     return b"\n".join(lines)
 
 
-@pytest.mark.filterwarnings("ignore:.*outside the sensor")
-@pytest.mark.filterwarnings("ignore:.*lists differ", "ignore:.*Python 2", "ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", WRITTEN)
 def test_mutations(tmp_path, name):
     path, data, read = sample(tmp_path, name)

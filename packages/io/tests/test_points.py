@@ -12,6 +12,8 @@ import pytest
 
 from hypervox.io import FileFormatError, PointCloud, atomic_write, read_chunks, read_points, write_chunks, write_points
 
+pytestmark = pytest.mark.filterwarnings("ignore:these positions need float64")
+
 FORMATS = [("ply", None), ("ply", "text"), ("pcd", None), ("pcd", "text"), ("pcd", "compressed")]
 FORMATS += [("csv", None), ("las", None), ("LAZ", None)]
 

@@ -149,3 +149,24 @@ def test_faults_in_a_text_header_are_named(tmp_path, name):
         read(tmp_path, text, name, "utf-16")
     with pytest.raises(FileFormatError, match="truncated"):
         read(tmp_path, text[:15], name)
+
+
+def test_columns_that_pandas_numbered(tmp_path):
+    with pytest.warns(UserWarning, match="passed over"):
+        assert read(tmp_path, "0,1,2\n1.5,2.0,3.0\n").xyz.tolist() == [[1.5, 2, 3]]
+    with pytest.warns(UserWarning, match="read as a point"):
+        assert len(read(tmp_path, "0,1,2\n3,4,5\n")) == 2
+    assert read(tmp_path, ",0,1,2\n0,1.5,2.0,3.0\n").xyz.tolist() == [[1.5, 2, 3]]
+
+
+def test_one_damaged_cell_does_not_quietly_turn_a_column_into_text(tmp_path):
+    rows = "1 2 3 101.0\n" * 30
+    with pytest.raises(FileFormatError, match=r"line 31: .*control character"):
+        read(tmp_path, rows + "1 2 3 101.\x100\n")
+    with pytest.warns(UserWarning, match="line 31: .*read as text"):
+        read(tmp_path, rows + "1 2 3 1O1.0\n")
+
+
+@pytest.mark.parametrize("run", [" ", "\t", "(", "[", "1", "#"])
+def test_a_long_run_in_a_title(tmp_path, run):
+    assert read(tmp_path, f"title{run * 100_000}a\n1 2 3\n").xyz.tolist() == [[1, 2, 3]]

@@ -1,6 +1,5 @@
 """hypervox's own HDF5 files."""
 
-import io
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +7,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import h5py
-import laspy
 
 from hypervox.quantize import EventVoxels, Voxels
 
@@ -16,6 +14,7 @@ from .._files import FileFormatError, PathLike
 from ..events.window import Events
 from ..hierarchies.hierarchy import Hierarchy, Level, Ragged, lift_points
 from ..points.cloud import PointCloud
+from ..points.las_header import header_from_bytes, header_to_bytes
 from . import arrays as hdf5_arrays
 from .arrays import KeyFilter, child, read_array, write_array, write_arrays
 
@@ -57,7 +56,7 @@ def save(path: PathLike, item: Hierarchy | PointCloud | Events | Voxels | EventV
         if isinstance(item, PointCloud):
             write_arrays(file, "fields", item.fields)
             if item.header is not None:
-                write_array(file, "las_header", memoryview(_empty_las(item.header)))
+                write_array(file, "las_header", memoryview(header_to_bytes(item.header)))
 
 
 def load(path: PathLike, *, levels: int | Iterable[int] | None = None, keys: Iterable[str] | None = None) -> Any:
@@ -98,14 +97,6 @@ def load(path: PathLike, *, levels: int | Iterable[int] | None = None, keys: Ite
     return item
 
 
-def _empty_las(header: Any) -> bytes:
-    buffer = io.BytesIO()
-    with laspy.LasWriter(buffer, header, do_compress=False, closefd=False, encoding_errors="ignore") as writer:
-        if header.evlrs:
-            writer.write_evlrs(header.evlrs)
-    return buffer.getvalue()
-
-
 def _read_flat(file: Any, kind: str, wanted: KeyFilter) -> Any:
     cls, arrays, optional, details = _FLAT[kind]
     parts: dict[str, Any] = {name: read_array(file, name) for name in arrays}
@@ -117,7 +108,7 @@ def _read_flat(file: Any, kind: str, wanted: KeyFilter) -> Any:
     if cls is PointCloud:
         parts["fields"] = wanted.read(child(file, "fields"))
         if "las_header" in file:
-            parts["header"] = laspy.LasHeader.read_from(io.BytesIO(read_array(file, "las_header").tobytes()), True)
+            parts["header"] = header_from_bytes(read_array(file, "las_header").tobytes())
     return cls(**parts)
 
 

@@ -4,16 +4,14 @@ import codecs
 import itertools
 import os
 import re
-import string
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
-from urllib.parse import quote
 
 import numpy as np
 
 from .._arrays import holds
 from .._files import bytes_left
-from .cloud import PointCloud
 
 _BLOCK = 1 << 16
 _LONGEST_HEADER = 1 << 20
@@ -44,15 +42,19 @@ def whole_number(word: str, what: str) -> int:
     return int(word)
 
 
-def header_word(name: str) -> str:
-    """`name` with white space and other than ASCII percent-encoded, so that it stays one word of a header."""
-    return quote(name, safe=string.punctuation.replace("%", ""))
+def byte_colours(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The fields with whole colours under 256 as uint8, the only type in which PCL takes them for colours."""
+    channels = {name: fields[name] for name in ("red", "green", "blue", "alpha") if name in fields}
+    if len(channels) < 3 or not all(v.dtype.kind in "iu" and holds(np.uint8, v) for v in channels.values()):
+        return fields
+    return fields | {name: values.astype(np.uint8, copy=False) for name, values in channels.items()}
 
 
-def position_columns(cloud: PointCloud) -> dict[str, np.ndarray]:
-    """x, y and z as float32, which more programs read, if that is exact."""
-    xyz = cloud.xyz.astype(np.float32) if holds(np.float32, cloud.xyz) else cloud.xyz
-    return dict(zip("xyz", xyz.T, strict=True))
+def check_surplus(file: BinaryIO, surplus: bytes, padding: bytes) -> None:
+    """Warn of bytes after the last row, unless they are of the kinds that writers pad with."""
+    if surplus.strip(padding):
+        message = f"left out {len(surplus)} bytes after the last row; the count in the header may be too low"
+        warnings.warn(f"{file.name}: {message}", stacklevel=2)
 
 
 def _row_type(types: Sequence[np.dtype]) -> np.dtype:

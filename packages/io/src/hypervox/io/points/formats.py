@@ -1,6 +1,7 @@
 """Point files of every format, chosen by the file's name."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +18,9 @@ from .ply import read_ply, write_ply
 from .scans import column_names, read_bin, read_npy
 from .table import read_table, write_csv
 
+_LAS_SUFFIXES = (".las", ".laz")
 _READERS: dict[str, Callable[[Path, list[str] | None], PointCloud]] = {
-    **dict.fromkeys((".las", ".laz"), lambda path, _: read_las(path)),
+    **dict.fromkeys(_LAS_SUFFIXES, lambda path, _: read_las(path)),
     ".ply": lambda path, _: read_ply(path),
     ".pcd": lambda path, _: read_pcd(path),
     ".bin": read_bin,
@@ -26,8 +28,6 @@ _READERS: dict[str, Callable[[Path, list[str] | None], PointCloud]] = {
     **dict.fromkeys((".xyz", ".pts", ".txt", ".csv", ".tsv"), read_table),
 }
 _WRITERS: dict[str, Callable[[BinaryIO, PointCloud, str], None]] = {
-    ".las": lambda file, cloud, _: write_las(file, [cloud], compress=False),
-    ".laz": lambda file, cloud, _: write_las(file, [cloud], compress=True),
     ".ply": write_ply,
     ".pcd": write_pcd,
     ".csv": write_csv,
@@ -36,7 +36,7 @@ _ENCODINGS = {".ply": ("binary", "text"), ".pcd": ("binary", "text", "compressed
 
 READABLE_SUFFIXES = tuple(_READERS)
 """The endings of the file names that `read_points` takes."""
-WRITABLE_SUFFIXES = tuple(_WRITERS)
+WRITABLE_SUFFIXES = (*_LAS_SUFFIXES, *_WRITERS)
 """The endings of the file names that `write_points` takes."""
 
 
@@ -78,7 +78,7 @@ def read_chunks(
     if size < 1:
         raise ValueError(f"size must be at least 1, not {size}")
     path = Path(path)
-    if path.suffix.lower() in (".las", ".laz"):
+    if path.suffix.lower() in _LAS_SUFFIXES:
         return read_las_chunks(path, size)
     cloud = read_points(path, columns=columns)
     return iter([cloud]) if len(cloud) <= size else (cloud[i : i + size] for i in range(0, len(cloud), size))
@@ -89,6 +89,8 @@ def write_points(path: PathLike, cloud: PointCloud, *, encoding: str | None = No
 
     Every field's values are kept. Positions are exact, except that LAS and LAZ round them to the header's grid, or
     to a new one of a millimetre or finer. What a format cannot hold raises `ValueError`.
+
+    A name that ends in `.copc.laz` gives COPC with a single node.
 
     Args:
         path: The file to create or replace.
@@ -102,6 +104,9 @@ def write_points(path: PathLike, cloud: PointCloud, *, encoding: str | None = No
     if not isinstance(cloud, PointCloud):
         raise TypeError(f"cloud must be a PointCloud, not {type(cloud).__name__}")
     cloud = replace(cloud)  # checks the fields again, which may have been assigned since
+    if suffix in _LAS_SUFFIXES:
+        _write_las(path, cloud, [])
+        return
     with atomic_write(path) as file:
         _WRITERS[suffix](file, cloud, encoding or "binary")
 
@@ -121,9 +126,8 @@ def write_chunks(path: PathLike, chunks: Iterable[PointCloud]) -> None:
     first = next(chunks, None)
     if first is None:
         raise ValueError("there must be at least one chunk, though it may be empty")
-    if suffix in (".las", ".laz") and first.header is not None:
-        with atomic_write(path) as file:
-            write_las(file, itertools.chain([first], chunks), compress=suffix == ".laz")
+    if suffix in _LAS_SUFFIXES and first.header is not None:
+        _write_las(path, first, chunks)
         return
     parts = [first, *chunks]
     if len(parts) > 1:
@@ -131,6 +135,15 @@ def write_chunks(path: PathLike, chunks: Iterable[PointCloud]) -> None:
         first = replace(first, xyz=np.concatenate([part.xyz for part in parts]), fields=fields, grid=None)
     del parts
     write_points(path, first)
+
+
+def _write_las(path: PathLike, first: PointCloud, rest: Iterable[PointCloud]) -> None:
+    name = Path(path).name.lower()
+    with atomic_write(path) as file:
+        write_las(file, itertools.chain([first], rest), name.endswith(".laz"), name.endswith(".copc.laz"))
+    has_outside_waveforms = first.header is not None and first.header.global_encoding.waveform_data_packets_external
+    if has_outside_waveforms and not (waveforms := Path(path).with_suffix(".wdp")).exists():
+        warnings.warn(f"{path}: its waveforms are in the source's .wdp file; copy that to {waveforms}", stacklevel=3)
 
 
 def _alike(chunks: Iterable[PointCloud]) -> Iterator[PointCloud]:
@@ -144,6 +157,6 @@ def _alike(chunks: Iterable[PointCloud]) -> Iterator[PointCloud]:
 
 def _writable_suffix(path: PathLike) -> str:
     suffix = Path(path).suffix.lower()
-    if suffix not in _WRITERS:
-        raise ValueError(f"{path}: cannot write this point format; the name must end in {', '.join(_WRITERS)}")
+    if suffix not in WRITABLE_SUFFIXES:
+        raise ValueError(f"{path}: cannot write this point format; the name must end in {', '.join(WRITABLE_SUFFIXES)}")
     return suffix

@@ -1,32 +1,63 @@
-"""Writing LAS and LAZ, through laspy."""
+"""Writing LAS, LAZ and COPC."""
 
-import copy
+import io
 import itertools
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import laspy
+import lazrs
 import numpy as np
 
 from .._arrays import holds
+from . import copc, las_extra, laz
 from .cloud import PointCloud, numeric_fields, split_columns
-from .las_read import BLOCK, STAND_IN, field_names, laz_backend
+from .las_header import bare_copy, head_bytes, portable_copy, unpack, write_extended_records
+from .las_read import BLOCK, STAND_IN, field_names
 
 _COARSEST = 1e-3
 
 
-def write_las(file: BinaryIO, chunks: Iterable[PointCloud], compress: bool) -> None:
+def write_las(file: BinaryIO, chunks: Iterable[PointCloud], compress: bool, is_copc: bool) -> None:
     """The first chunk settles the layout, and a later one that does not fit it is refused."""
     chunks = iter(chunks)
     first = next(chunks)
-    header = _header_for(first)
-    backend = laz_backend() if compress else None
-    with laspy.LasWriter(file, header, compress, backend, closefd=False, encoding_errors="ignore") as writer:
-        for cloud in itertools.chain([first], chunks):
-            for start in range(0, len(cloud), BLOCK):
-                writer.write_points(_pack(cloud[start : start + BLOCK], header))
-        if header.evlrs:
-            writer.write_evlrs(header.evlrs)
+    full = _header_for(first)
+    if is_copc:
+        copc.check_header(full)
+    table, header = las_extra.Table(full), bare_copy(full)
+    header.partial_reset()
+    header.are_points_compressed = compress
+    point_format = header.point_format
+    layout = lazrs.LazVlr.new_for_compression(point_format.id, point_format.num_extra_bytes, is_copc)
+
+    def head() -> bytes:
+        before = [copc.info_record(header)] if is_copc else []
+        after = [laspy.VLR("laszip encoded", 22204, "http://laszip.org", layout.record_data())] if compress else []
+        return head_bytes(header, [*before, *table.among_records(), *after])
+
+    start = file.write(head())
+    compressor = laz.compressor(file, layout) if compress else None
+    for cloud in itertools.chain([first], chunks):
+        for row in range(0, len(cloud), BLOCK):
+            points = _pack(cloud[row : row + BLOCK], header)
+            header.grow(points)
+            if header.point_count > header.max_point_count():
+                raise ValueError(f"LAS {header.version} holds at most {header.max_point_count()} points")
+            table.grow(points.array)
+            (compressor.compress_many if compressor else file.write)(points.array.view(np.uint8))
+    if compressor:
+        compressor.done()
+    if header.point_count == 0:
+        header.mins, header.maxs = np.zeros((2, 3))
+    if is_copc:
+        (end,) = unpack(file, "<q", start, "its chunk table")
+        header.evlrs = [copc.hierarchy_record(header, start + 8, end), *(header.evlrs or [])]
+    file.seek(0, io.SEEK_END)
+    write_extended_records(file, header)
+    table.settle_ranges()
+    file.seek(0)
+    file.write(head())
 
 
 def _columns(cloud: PointCloud, point_format: Any) -> dict[str, np.ndarray]:
@@ -44,10 +75,12 @@ def _fits(dimension: Any, values: np.ndarray) -> bool:
     if dimension.kind == laspy.DimensionKind.BitField:
         return holds(np.uint8, values) and values.max(initial=0) <= dimension.max
     if dimension.scales is not None:
-        steps = (values - dimension.offsets) / dimension.scales
-        if dimension.dtype.base.kind == "f":
-            return True
-        return holds(dimension.dtype.base, np.rint(steps)) and bool((np.abs(steps - np.rint(steps)) < 1e-3).all())
+        with np.errstate(all="ignore"):
+            steps = (values - dimension.offsets) / dimension.scales
+            if dimension.dtype.base.kind == "f":
+                again = steps.astype(dimension.dtype.base) * dimension.scales + dimension.offsets
+                return np.allclose(again, values, rtol=1e-14, atol=0, equal_nan=True)
+            return holds(dimension.dtype.base, np.rint(steps)) and bool((np.abs(steps - np.rint(steps)) < 1e-3).all())
     return holds(dimension.dtype.base, values)
 
 
@@ -70,21 +103,22 @@ def _header_for(cloud: PointCloud) -> Any:
         header.generating_software = "hypervox"
         header.global_encoding.wkt = True
     else:
-        header = copy.deepcopy(cloud.header)
-        # A COPC index gives the byte ranges of the old file.
-        for records in (header.vlrs, header.evlrs or []):
-            records[:] = [record for record in records if record.user_id != "copc"]
+        header = portable_copy(cloud.header)
     _choose_grid(header, cloud.xyz, keep=cloud.header is not None)
 
-    columns = _columns(cloud, header.point_format)
-    fitting = _fitting_dimensions(header.point_format, columns)
-    if stale := [name for name in header.point_format.extra_dimension_names if name not in fitting]:
-        header.remove_extra_dims(stale)
-        fitting = _fitting_dimensions(header.point_format, columns)
-    names = field_names(header.point_format)
-    # Beside its dimensions, laspy reserves the names of the bytes that bit fields share.
-    reserved = {*header.point_format.dimension_names, *header.point_format.dtype().names}
-    added = []
+    # The dimensions are changed in the point format, since the header's methods would make all descriptors anew.
+    layout = header.point_format
+    columns = _columns(cloud, layout)
+    fitting = _fitting_dimensions(layout, columns)
+    layout.dimensions = [part for part in layout.dimensions if part.is_standard or part.name in fitting]
+    fitting, names = _fitting_dimensions(layout, columns), field_names(layout)
+    has_new = any(names.get(name) not in fitting for name in columns)
+    if has_new and layout.dimensions[-1].description == las_extra.UNDESCRIBED:
+        # Bytes that others follow need a descriptor. They are added again, first, as columns that any program reads.
+        undescribed = layout.dimensions.pop().name
+        fitting.remove(undescribed)
+        columns = {undescribed: columns[undescribed]} | columns
+    reserved = las_extra.reserved_names(layout)
     for name, values in split_columns({k: v for k, v in columns.items() if names.get(k) not in fitting}).items():
         if name == "classification" and cloud.header is not None and holds(np.uint8, values):
             raise ValueError(
@@ -95,11 +129,7 @@ def _header_for(cloud: PointCloud) -> Any:
         if len(stored.encode()) > 32 or "\0" in name or (stored != name and stored in columns):
             raise ValueError(f"LAS cannot name a field {name!r}: a name has at most 32 bytes, and is used once")
         stands_in = name in reserved or (name.removesuffix("[0]") in reserved and name[:-3] not in columns)
-        added.append(laspy.ExtraBytesParams(stored, values.dtype, STAND_IN if stands_in else ""))
-    if len(added) + len(list(header.point_format.extra_dimensions)) > 341:
-        raise ValueError("LAS holds at most 341 columns beside its standard ones")
-    if added:
-        header.add_extra_dims(added)
+        layout.add_extra_dimension(laspy.ExtraBytesParams(stored, values.dtype, STAND_IN if stands_in else ""))
     return header
 
 
@@ -147,10 +177,12 @@ def _pack(cloud: PointCloud, header: Any) -> Any:
     steps = _steps(cloud.xyz, header.scales, header.offsets)
     if steps is None:
         raise ValueError("a chunk has positions that the scale and offset of the first chunk's header cannot hold")
-    points = laspy.ScaleAwarePointRecord.zeros(len(cloud), header=header)
+    points = laspy.PackedPointRecord.zeros(len(cloud), header.point_format)
     for axis, name in enumerate("XYZ"):
         points.array[name] = steps[:, axis]
     names = field_names(header.point_format)
+    # The format counts returns from 1, so a point that says nothing of them is the only one of its pulse.
+    points["return_number"] = np.ones(len(cloud), np.uint8)
     for name, values in _columns(cloud, header.point_format).items():
         dimension = header.point_format.dimension_by_name(names[name]) if name in names else None
         if dimension is None or not _fits(dimension, values):
@@ -163,4 +195,6 @@ def _pack(cloud: PointCloud, header: Any) -> Any:
             points.array[dimension.name] = raw if dimension.dtype.base.kind == "f" else np.rint(raw)
         else:
             points.array[dimension.name] = values
+    if "number_of_returns" not in cloud.fields or names.get("number_of_returns") != "number_of_returns":
+        points["number_of_returns"] = np.maximum(np.asarray(points["return_number"]), 1)
     return points

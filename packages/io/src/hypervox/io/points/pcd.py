@@ -1,20 +1,22 @@
 """The Point Cloud Library's PCD files."""
 
 import struct
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
-from urllib.parse import unquote
 
 import lzf
 import numpy as np
 
+from .._arrays import holds
 from .._files import bytes_left
 from . import bodies
 from .cloud import PointCloud, from_columns, numeric_fields
+from .notes import Notes, name_notes, note, plain_words
 
 _KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
-_TYPES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+_TYPES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "b1")
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 _NO_VIEWPOINT = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 _LZF_BEST_RATIO = 88  # three bytes repeat at most 264
@@ -23,7 +25,7 @@ _WIDEST_POINT = 1 << 20
 
 def read_pcd(path: Path) -> PointCloud:
     with open(path, "rb") as file:
-        header = _read_header(file)
+        header, notes = _read_header(file)
         names, types = _fields(header)
         height, width = _grid(header)
         count = height * width
@@ -41,24 +43,28 @@ def read_pcd(path: Path) -> PointCloud:
                 names, columns = _read_compressed(file, names, types, count)
             case other:
                 raise ValueError(f"DATA should be ascii, binary or binary_compressed, not {' '.join(other)[:40]!r}")
+        if header["DATA"][0].lower() != "ascii":
+            bodies.check_surplus(file, file.read(), b"\0\r\n")  # PCL pads a file to whole pages
     viewpoint = tuple(map(float, header.get("VIEWPOINT", _NO_VIEWPOINT)))
     return from_columns(
-        _unpack_colour(names, columns),
+        _unpack_colour(*_restore_positions(names, columns, notes), notes),
         grid=(height, width) if height > 1 else None,
         viewpoint=None if viewpoint == _NO_VIEWPOINT else viewpoint,
     )
 
 
-def _read_header(file: BinaryIO) -> dict[str, list[str]]:
-    header = {}
+def _read_header(file: BinaryIO) -> tuple[dict[str, list[str]], Notes]:
+    header, notes = {}, Notes()
     for key, *words in bodies.header_lines(file):
         if key.upper() in _KEYS:
             header[key.upper()] = words
-        elif not key.startswith("#"):
+        elif key.startswith("#"):
+            notes.add(words)
+        else:
             raise bodies.header_fault(file, f"{key[:40]!r} is not a PCD header entry")
         if "DATA" in header:
             break
-    return header
+    return header, notes
 
 
 def _fields(header: dict[str, list[str]]) -> tuple[list[str], list[np.dtype]]:
@@ -68,14 +74,18 @@ def _fields(header: dict[str, list[str]]) -> tuple[list[str], list[np.dtype]]:
     entries = [header.get(key, [usual] * len(names)) for key, usual in (("TYPE", "F"), ("SIZE", "4"), ("COUNT", "1"))]
     if any(len(entry) != len(names) for entry in entries):
         raise ValueError(f"TYPE, SIZE and COUNT should each have an entry for the {len(names)} FIELDS")
-    types, total = [], 0
+    kept, types, total = [], [], 0
     for name, kind, size, word in zip(names, *entries, strict=True):
         count = bodies.whole_number(word, f"the COUNT of {name!r}")
         total += count
-        if kind.lower() + size not in _TYPES or count == 0 or total > _WIDEST_POINT:
+        if kind.lower() + size not in _TYPES or total > _WIDEST_POINT:
             raise ValueError(f"the field {name!r} cannot have TYPE {kind}, SIZE {size} and COUNT {count}")
-        types.append(np.dtype((f"<{kind.lower()}{size}", (count,) if count > 1 else ())))
-    return names, types
+        if count:  # PCL writes padding of no length
+            kept.append(name)
+            types.append(np.dtype((f"<{kind.lower().replace('b', 'u')}{size}", (count,) if count > 1 else ())))
+    if not kept:
+        raise ValueError("every field has COUNT 0")
+    return kept, types
 
 
 def _grid(header: dict[str, list[str]]) -> tuple[int, int]:
@@ -122,13 +132,27 @@ def _read_compressed(
     return names, columns
 
 
-def _unpack_colour(names: list[str], columns: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+def _restore_positions(names: list[str], columns: list[np.ndarray], notes: Notes) -> tuple[list[str], list[np.ndarray]]:
+    """Put exact positions in the place of their roundings, unless a program has moved the points since."""
+    names, columns = list(names), list(columns)
+    for axis in "xyz":
+        if axis in names and (source := notes.get("exact", axis)) in names and source != axis:
+            rounded, exact = names.index(axis), names.index(source)
+            with np.errstate(over="ignore", invalid="ignore"):
+                is_unmoved = np.array_equal(columns[exact].astype(np.float32), columns[rounded], equal_nan=True)
+            if is_unmoved:
+                columns[rounded] = columns[exact]
+                del names[exact], columns[exact]
+    return names, columns
+
+
+def _unpack_colour(names: list[str], columns: list[np.ndarray], notes: Notes) -> Iterator[tuple[str, np.ndarray]]:
     for name, values in zip(names, columns, strict=True):
         channels = list(_SHIFTS)[: len(name)]
         if name in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4 and not set(channels) & set(names):
             yield from ((channel, (values.view("<u4") >> _SHIFTS[channel]).astype(np.uint8)) for channel in channels)
         elif name != "_":
-            yield unquote(name), values
+            yield notes.name(name), values
 
 
 def _pack_colour(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -142,15 +166,51 @@ def _pack_colour(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: packed} | {key: values for key, values in fields.items() if key not in channels}
 
 
+def _float32_is_close(xyz: np.ndarray) -> bool:
+    """Whether rounding moves no point by over 0.0005, nor by a visible part of the cloud's extent, as in degrees."""
+    placed = xyz[np.isfinite(xyz).all(axis=1)]
+    if not len(placed):
+        return False
+    with np.errstate(over="ignore"):
+        tolerance = np.clip(1e-5 * np.ptp(placed[:, :2], axis=0).max(), 1e-7, 5e-4)
+        return bool(np.abs(placed.astype(np.float32) - placed).max() <= tolerance)
+
+
 def write_pcd(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
-    fields = bodies.position_columns(cloud) | _pack_colour(numeric_fields(cloud, "PCD"))
+    # PCL's point types and Open3D take positions only as float32.
+    is_exact = holds(np.float32, cloud.xyz)
+    is_single = is_exact or _float32_is_close(cloud.xyz)
+    if not is_single and encoding != "text":
+        warnings.warn(
+            "these positions need float64, which Open3D and PCL's point types do not read from binary PCD; "
+            "move the cloud to the origin for them, or write PLY",
+            stacklevel=3,
+        )
+    # Text keeps all digits, whatever type is declared. A binary file needs columns for them.
+    with np.errstate(over="ignore"):
+        xyz = cloud.xyz.astype(np.float32) if is_single and encoding != "text" else cloud.xyz
+    fields = dict(zip("xyz", xyz.T, strict=True)) | _pack_colour(bodies.byte_colours(numeric_fields(cloud, "PCD")))
+    exact = {}
+    if xyz.dtype == np.float32 and not is_exact:
+        prefix = "exact_"
+        while any(prefix + axis in fields for axis in "xyz"):
+            prefix += "_"
+        exact = {axis: prefix + axis for axis in "xyz"}
+        fields |= dict(zip(exact.values(), cloud.xyz.T, strict=True))
+    types = {name: values.dtype for name, values in fields.items()}
+    types |= dict.fromkeys("xyz", np.dtype(np.float32 if is_single else np.float64))
+    if encoding != "text" and "rgb" in fields and fields["rgb"].ndim == 1 and types["rgb"].itemsize == 4:
+        types["rgb"] = np.dtype(np.float32)  # as PCL declares these bits, except in text
+    words = plain_words(fields)
+    notes = [*name_notes(words), *(note("exact", axis, words[name]) for axis, name in exact.items())]
+    file.write("".join(f"# {line}\n" for line in notes).encode())
     columns = list(fields.values())
     height, width = cloud.grid or (1, len(cloud))
     header: dict[str, list] = {
         "VERSION": ["0.7"],
-        "FIELDS": ["%5F" if name == "_" else bodies.header_word(name) for name in fields],
-        "SIZE": [values.itemsize for values in columns],
-        "TYPE": [values.dtype.kind.upper() for values in columns],
+        "FIELDS": list(words.values()),
+        "SIZE": [dtype.itemsize for dtype in types.values()],
+        "TYPE": [dtype.kind.upper() for dtype in types.values()],
         "COUNT": [values.shape[1] if values.ndim == 2 else 1 for values in columns],
         "WIDTH": [width],
         "HEIGHT": [height],

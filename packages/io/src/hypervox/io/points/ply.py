@@ -4,13 +4,13 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 
 from .._arrays import holds
 from . import bodies
 from .cloud import PointCloud, from_columns, numeric_fields, split_columns
+from .notes import Notes, name_notes, plain_words
 
 _NAMES = {
     "i1": "char",
@@ -25,6 +25,7 @@ _NAMES = {
     "f8": "double",
 }
 _CODES = {name: code for code, classic in _NAMES.items() for name in (classic, np.dtype(code).name)}
+_KEYWORDS = ("format", "element", "property", "end_header")
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 
 
@@ -42,51 +43,58 @@ class _Element(NamedTuple):
 
 def read_ply(path: Path) -> PointCloud:
     with open(path, "rb") as file:
-        is_text, elements = _read_header(file)
+        is_text, elements, notes = _read_header(file)
         vertex = next((element for element in elements if element.name == "vertex"), None)
         if vertex is None or not vertex.properties:
             raise ValueError("there are no x, y, z positions: the file has no vertex element")
         columns = _read_text(file, elements, vertex) if is_text else _read_binary(file, elements, vertex)
+    pairs = []
     for part, values in zip(vertex.properties, columns, strict=True):
+        if part.name == "_" and part.length_type is not None:  # PCL's padding
+            continue
         if values is None:
-            warnings.warn(f"{path}: left out {part.name!r}, whose lists differ in length", stacklevel=3)
-    return from_columns(
-        (p.name, values) for p, values in zip(vertex.properties, columns, strict=True) if values is not None
-    )
+            warnings.warn(f"{path}: left out {notes.name(part.name)!r}, whose lists differ in length", stacklevel=3)
+        else:
+            pairs.append((notes.name(part.name), values))
+    return from_columns(pairs)
 
 
-def _read_header(file: BinaryIO) -> tuple[bool, list[_Element]]:
+def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Notes]:
     lines = bodies.header_lines(file)
     if not next(lines)[0].lower().startswith("ply"):
         raise ValueError("not a PLY file: its first line is not 'ply'")
-    order = None
+    order, notes = None, Notes()
     elements: list[_Element] = []
     for words in lines:
         match words:
             case ["end_header"] if order:
                 break
-            case ["comment" | "obj_info", *_]:
+            case ["comment" | "obj_info", *comment]:
+                notes.add(comment)
+            case [word, *_] if not elements and word not in _KEYWORDS:  # a remark, as old exporters wrote them
                 pass
             case ["format", name, _] if name in _BYTE_ORDERS:
                 order = _BYTE_ORDERS[name]
             case ["element", name, rows] if order:
                 elements.append(_Element(name, bodies.whole_number(rows, f"the count of {name!r}"), []))
             case ["property", kind, name] if elements and kind in _CODES:
-                elements[-1].properties.append(_Property(unquote(name), np.dtype(f"{order}{_CODES[kind]}"), None))
+                elements[-1].properties.append(_Property(name, np.dtype(f"{order}{_CODES[kind]}"), None))
             case ["property", "list", length, kind, name] if (
                 elements and kind in _CODES and _CODES.get(length, "f")[0] != "f"
             ):
                 dtype, length_type = (np.dtype(f"{order}{_CODES[word]}") for word in (kind, length))
-                elements[-1].properties.append(_Property(unquote(name), dtype, length_type))
+                elements[-1].properties.append(_Property(name, dtype, length_type))
             case _:
                 raise bodies.header_fault(
                     file, f"the header line {' '.join(words)[:80]!r} is malformed or out of place"
                 )
-    return order == "=", [element for element in elements if element.properties]
+    return order == "=", [element for element in elements if element.properties], notes
 
 
 def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Sequence[np.ndarray | None]:
     lines, end = bodies.text_lines(file), 0
+    if len(lines) != sum(element.rows for element in elements):
+        lines = _a_line_a_row(lines, elements) or lines
     for element in elements:
         start, end = end, end + element.rows
         if end > len(lines):
@@ -117,6 +125,22 @@ def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Se
     return columns
 
 
+def _a_line_a_row(lines: list[bytes], elements: list[_Element]) -> list[bytes] | None:
+    """Line ends are mere white space to the format. None if the values do not make the promised rows either."""
+    words, rows, end = b" ".join(lines).split(), [], 0
+    for element in elements:
+        for _ in range(element.rows):
+            start = end
+            for part in element.properties:
+                if end >= len(words) or (
+                    part.length_type is not None and not (words[end].isdigit() and len(words[end]) < 19)
+                ):
+                    return None
+                end += 1 if part.length_type is None else 1 + int(words[end])
+            rows.append(b" ".join(words[start:end]))
+    return rows if end == len(words) else None
+
+
 def _column_type(part: _Property, lengths: set[int]) -> np.dtype | None:
     """Lists of one length make a wide field, and others none."""
     if part.length_type is None:
@@ -130,6 +154,7 @@ def _read_binary(file: BinaryIO, elements: list[_Element], vertex: _Element) -> 
         columns, position = _read_element(body, position, element, keep=element is vertex)
         if element is vertex:
             result = columns
+    bodies.check_surplus(file, bytes(body[position:]), b"\r\n")
     return result
 
 
@@ -189,16 +214,19 @@ def _shortfall(element: _Element, found: int) -> str:
 
 
 def write_ply(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
-    columns = bodies.position_columns(cloud)
-    for name, values in split_columns(numeric_fields(cloud, "PLY")).items():
+    xyz = cloud.xyz.astype(np.float32) if holds(np.float32, cloud.xyz) else cloud.xyz  # more programs read float32
+    columns = dict(zip("xyz", xyz.T, strict=True))
+    for name, values in split_columns(bodies.byte_colours(numeric_fields(cloud, "PLY"))).items():
         # The standard has no 64-bit integers, so they are the last resort.
         choices = (np.int32, np.uint32, np.float64) if values.dtype.kind in "iu" and values.itemsize == 8 else ()
         columns[name] = values.astype(next((t for t in choices if holds(t, values)), values.dtype), copy=False)
+    words = plain_words(columns)
     lines = [
         "ply",
         f"format {'ascii' if encoding == 'text' else 'binary_little_endian'} 1.0",
+        *(f"comment {note}" for note in name_notes(words)),
         f"element vertex {len(cloud)}",
-        *(f"property {_NAMES[values.dtype.str[1:]]} {bodies.header_word(name)}" for name, values in columns.items()),
+        *(f"property {_NAMES[values.dtype.str[1:]]} {words[name]}" for name, values in columns.items()),
         "end_header\n",
     ]
     file.write("\n".join(lines).encode())

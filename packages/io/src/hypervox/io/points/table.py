@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import warnings
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,6 +31,7 @@ from .table_layout import (
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _INTEGER = re.compile(r"[+-]?\d{1,20}", re.ASCII)
+_DAMAGED_NUMBER = re.compile(r"[\d.+-]*[\x01-\x08\x0e-\x1f\x7f][\d.]*")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -41,8 +43,11 @@ def read_table(path: Path, given: list[str] | None) -> PointCloud:
     del text
     is_pts = path.suffix.lower() == ".pts"
     layout = find_layout(lines, is_pts)
+    if layout.doubt:
+        warnings.warn(f"{path}: {layout.doubt}", stacklevel=3)
     if given and layout.header is None:
-        layout = layout._replace(names=names_for(len(layout.names), given))
+        index = layout.names[: layout.names.index("x")]
+        layout = layout._replace(names=[*index, *names_for(len(layout.names) - len(index), given)])
     # A PTS file puts its number of points before each scan, and CloudCompare can put it after the header.
     counts = []
     for number in range(len(lines) if is_pts else min(layout.start + 1, len(lines))):
@@ -50,7 +55,7 @@ def read_table(path: Path, given: list[str] | None) -> PointCloud:
         if len(word) < 19 and word.isdecimal() and (is_pts or number == layout.start):
             counts.append(int(word))
             lines[number] = ""
-    columns = _read_plain(lines, layout) or _read_cells(lines, layout)
+    columns = _read_plain(lines, layout) or _read_cells(path, lines, layout)
     if counts and sum(counts) != len(columns[0]):
         raise ValueError(f"the file promises {sum(counts)} points, but there are {len(columns[0])}")
     return from_columns(zip(layout.names, columns, strict=True))
@@ -79,7 +84,7 @@ def _read_plain(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
     return columns
 
 
-def _read_cells(lines: list[str], layout: Layout) -> list[np.ndarray]:
+def _read_cells(path: Path, lines: list[str], layout: Layout) -> list[np.ndarray]:
     """The thorough way, for quotes, text, gaps and decimal commas, and for naming the line of a fault."""
     names = layout.names
     header = next(split_rows([layout.header], layout.separator))[1] if layout.header else None
@@ -106,7 +111,7 @@ def _read_cells(lines: list[str], layout: Layout) -> list[np.ndarray]:
             cells = ["nan" if column in axes else cell for column, cell in enumerate(cells)]
         for column, cell in zip(columns, cells, strict=True):
             column.append(cell)
-    is_numeric = [_is_numeric(name, column, numbers) for name, column in zip(names, columns, strict=True)]
+    is_numeric = [_is_numeric(path, name, column, numbers) for name, column in zip(names, columns, strict=True)]
     _check_decimal_marks([c for c, numeric in zip(columns, is_numeric, strict=True) if numeric], numbers, layout)
     return [
         _to_numbers(column) if numeric else np.array([unescape(cell) for cell in column])
@@ -114,7 +119,7 @@ def _read_cells(lines: list[str], layout: Layout) -> list[np.ndarray]:
     ]
 
 
-def _is_numeric(name: str, cells: list[str], numbers: list[int]) -> bool:
+def _is_numeric(path: Path, name: str, cells: list[str], numbers: list[int]) -> bool:
     is_position = name in ("x", "y", "z")
     texts = [
         row
@@ -125,6 +130,11 @@ def _is_numeric(name: str, cells: list[str], numbers: list[int]) -> bool:
         cell = cells[texts[0]]
         hint = "; write numbers like -1234.5, with no grouping or units" if re.search(r"\d", cell) else ""
         raise ValueError(f"line {numbers[texts[0]]}: {name} should be a number, not {cell[:40]!r}{hint}")
+    if texts and 10 * len(texts) <= sum(bool(NUMBER.fullmatch(cell)) for cell in cells):
+        fault = f"line {numbers[texts[0]]}: {name} has {cells[texts[0]][:40]!r} among its numbers"
+        if _DAMAGED_NUMBER.fullmatch(cells[texts[0]]):
+            raise ValueError(f"{fault}, with a control character")
+        warnings.warn(f"{path}: {fault}, so it is read as text", stacklevel=2)
     return not texts
 
 

@@ -14,7 +14,7 @@ KNOWN_FIELDS = {"intensity", "classification", "label", "instance", "red", "gree
 _SEPARATORS = ("\t", ";", ",", "|", None)  # None is any run of white space
 _AXES = (("x", "easting"), ("y", "northing"), ("z", "elevation", "height", "altitude"))
 _AXIS_WORDS = {word for aliases in _AXES for word in aliases} | {"lat", "latitude", "lon", "longitude", "e", "n"}
-_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]\d]*\])")
+_UNIT = re.compile(r"(?<!\s)\s*(\([^()]*\)|\[[^\[\]\d]*\])")
 _PTS_FIELDS = {4: ["intensity"], 6: ["red", "green", "blue"], 7: ["intensity", "red", "green", "blue"]}
 _LONGEST_PREAMBLE = 1000
 
@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     names: list[str]
     header: str | None
     start: int  # the first line after the title and the header
+    doubt: str | None = None
 
 
 def is_comment(text: str) -> bool:
@@ -64,6 +65,8 @@ def find_layout(lines: list[str], is_pts: bool) -> Layout:
     for number, line in enumerate(lines[:_LONGEST_PREAMBLE]):
         for separator in _SEPARATORS:
             cells = _split(line, separator)
+            if separator is not None and (layout := _numbered_columns(lines, number, separator, cells)):
+                return layout
             if len(cells) >= 3 and all(NUMBER.fullmatch(cell) for cell in cells):
                 _check_title(lines[:number], separator, len(cells))
                 known = _PTS_FIELDS.get(len(cells)) if is_pts else None
@@ -83,6 +86,22 @@ def find_layout(lines: list[str], is_pts: bool) -> Layout:
 
 def _split(line: str, separator: str | None) -> list[str]:
     return next(split_rows([line], separator))[1]
+
+
+def _numbered_columns(lines: list[str], number: int, separator: str, cells: list[str]) -> Layout | None:
+    """pandas heads columns that have no names with 0, 1, 2, and its index with nothing."""
+    has_index = cells[:1] == [""]
+    width = len(cells) - has_index
+    if number or width < 3 or cells[has_index:] != list(map(str, range(width))):
+        return None
+    if has_index:
+        return Layout(separator, ["index", *default_names(width)], None, 1)
+    is_header = "." in "".join(lines[1:2])  # a table of whole numbers could well start so
+    doubt = (
+        "line 1 counts 0, 1, 2 as a header from pandas does, and was "
+        f"{'passed over' if is_header else 'read as a point'}; head the columns x, y, z to be sure"
+    )
+    return Layout(separator, default_names(width), None, int(is_header), doubt)
 
 
 def _confirm(lines: list[str], number: int, separator: str | None, names: list[str]) -> Layout | None:

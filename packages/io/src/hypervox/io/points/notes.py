@@ -1,0 +1,59 @@
+"""The comments in which we tell our own reader what the header of a PLY or PCD file cannot say.
+
+A note is the words `hypervox VERSION KIND COLUMN VALUE`. Version 1 had none, and percent-encoded the names themselves.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+_VERSION = 2
+_PLAIN = re.compile(r"[A-Za-z]\w*", re.ASCII)
+
+
+def plain_words(names: Iterable[str]) -> dict[str, str]:
+    """For each name a word that PDAL takes: letters, digits and underscores, distinct in either letter case."""
+    names = list(names)
+    words: dict[str, str] = {}
+    taken = set()
+    for name in sorted(names, key=lambda name: not _PLAIN.fullmatch(name)):  # plain names have first choice
+        stem = name
+        if not _PLAIN.fullmatch(stem):
+            letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+            stem = re.sub(r"[\W_]+", "_", letters).strip("_")
+            stem = stem if _PLAIN.fullmatch(stem) else f"field_{stem}"
+        word, number = stem, len(taken)
+        while word.lower() in taken or (word != name and word in ("rgb", "rgba")):
+            word, number = f"{stem}_{number}", number + 1
+        words[name] = word
+        taken.add(word.lower())
+    return {name: words[name] for name in names}
+
+
+def note(kind: str, column: str, value: str) -> str:
+    return f"hypervox {_VERSION} {kind} {column} {quote(value, safe='[]')}"
+
+
+def name_notes(words: dict[str, str]) -> list[str]:
+    return [note("name", word, name) for name, word in words.items() if word != name]
+
+
+class Notes:
+    """The notes of a header that is being read."""
+
+    def __init__(self) -> None:
+        self._values: dict[tuple[str, str], str] = {}
+
+    def add(self, comment: list[str]) -> None:
+        match comment:
+            case ["hypervox", version, kind, column, value] if version.isdecimal() and kind in ("name", "exact"):
+                if version != str(_VERSION):
+                    raise ValueError(f"its notes are of version {version[:9]}, which needs a later hypervox")
+                self._values[kind, column] = unquote(value)
+
+    def get(self, kind: str, column: str) -> str | None:
+        return self._values.get((kind, column))
+
+    def name(self, word: str) -> str:
+        return self.get("name", word) or unquote(word)
