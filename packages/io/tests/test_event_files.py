@@ -240,6 +240,13 @@ def test_stray_events_give_a_data_set_one_warning(recordings):
     assert len(warned) == 1 and [sample.voxels.coordinates.tolist() for sample in data] == [[[0, 5, 5]]]
 
 
+def test_boxes_beyond_the_count_are_not_passed_over(tmp_path):
+    write_boxes(tmp_path / "a.npy", [(1, 1, 2, 3, 4, 1, 9)] * 3)
+    (tmp_path / "a.npy").write_bytes((tmp_path / "a.npy").read_bytes().replace(b"(3,)", b"(2,)"))
+    with pytest.warns(UserWarning, match=r"a\.npy: .*29 bytes"):
+        read_boxes(tmp_path / "a.npy")
+
+
 @pytest.mark.parametrize("name", ["index/boxes", "index/labels", "index/samples", "voxels/1"])
 def test_a_cache_whose_counts_disagree(recordings, name):
     DetectionDataset(recordings, 1000).save(recordings / "cache.h5")

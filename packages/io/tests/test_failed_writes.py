@@ -35,7 +35,12 @@ def writers():
         with io.atomic_write(path) as file:
             torch.save({"a": torch.from_numpy(cloud.xyz), "b": torch.ones(3000)}, file)
 
+    def through_the_descriptor(path):  # as Pillow writes a JPEG, heedless of a write cut short
+        with io.atomic_write(path) as file:
+            os.write(file.fileno(), cloud.xyz.tobytes())
+
     return {
+        "a.bin": (through_the_descriptor, lambda path: np.fromfile(path).reshape(3000, 3)),
         "a.h5": (partial(io.save, item=cloud), lambda path: io.load(path).xyz),
         "nag.h5": (partial(io.write_nag, hierarchy=tree), lambda path: io.read_nag(path)[0]["pos"]),
         "cache.h5": (io.DetectionDataset(".").save, lambda path: io.DetectionDataset.load(path)[2].voxels.features),

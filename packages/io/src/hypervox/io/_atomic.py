@@ -41,6 +41,7 @@ class Draft(io.BufferedRandom):
 
     failure: BaseException | None = None
     signals: "_Signals"
+    _has_lent_descriptor = False
 
     write = _watched(io.BufferedRandom.write, lambda data: memoryview(data).nbytes)
     read = _watched(io.BufferedRandom.read, lambda *_: b"")
@@ -48,6 +49,23 @@ class Draft(io.BufferedRandom):
     seek = _watched(io.BufferedRandom.seek)
     truncate = _watched(io.BufferedRandom.truncate)
     flush = _watched(io.BufferedRandom.flush)
+
+    def fileno(self) -> int:
+        self._has_lent_descriptor = True
+        return super().fileno()
+
+    def finish(self) -> None:
+        self.flush()
+        if self._has_lent_descriptor:
+            # Pillow writes through it, and takes a write cut short for a whole one. A full disk refuses one more byte.
+            size = self.seek(0, os.SEEK_END)
+            self.write(b"\0")
+            self.flush()
+            self.truncate(size)
+        self.check()
+        os.fsync(super().fileno())
+        self.close()
+        self.check()
 
     def check(self) -> None:
         """Raise what has been held back."""
@@ -139,11 +157,7 @@ def drafting(path: str | os.PathLike[str], sheltered: bool) -> Iterator[Draft]:
         draft.check()
         yield draft
         is_ours = True
-        draft.flush()
-        draft.check()
-        os.fsync(draft.fileno())
-        draft.close()
-        draft.check()
+        draft.finish()
         os.replace(temporary, target)
     except BaseException as error:
         signals.are_held = True
