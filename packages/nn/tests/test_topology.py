@@ -120,7 +120,8 @@ def test_plans_compile_and_export():
     for count, stance in ((25, "default"), (60, "fail_on_recompile")):
         features, cells = bounded_scan(count)
         with torch.compiler.set_stance(stance):
-            assert_same_function(compiled(features, cells), model(features, cells), features, model.weight)
+            outs = compiled(features, cells), model(features, cells)
+        torch.testing.assert_close(*([out, *torch.autograd.grad(out.sum(), [features, model.weight])] for out in outs))
     program = torch.export.export(model, bounded_scan(), dynamic_shapes=({0: rows}, {0: rows})).module()
     torch.testing.assert_close(program(features, cells), model(features, cells))
 

@@ -89,3 +89,43 @@ def test_layers_of_one_channel_compile():
     torch.testing.assert_close(
         *([out, *torch.autograd.grad(out.square().sum(), [features, *layers.parameters()])] for out in outs)
     )
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("value", [torch.inf, torch.nan])
+def test_groups_keep_what_is_not_finite_apart(width, value):
+    layer, features = nn.Convolution(2 * width, 4, 3, dimension=2, groups=2), torch.ones(30, 2 * width)
+    features[:, 0] = value
+    out = layer(nn.SparseTensor(features.requires_grad_(), random_cells(2))).F
+    out.backward(torch.tensor([value, 1, 1, 1]).expand(30, 4))
+    assert not out[:, :2].isfinite().any()
+    assert all(part.isfinite().all() for part in (out[:, 2:], features.grad[:, width:], layer.kernel.grad[..., 2:]))
+
+
+def test_a_block_of_any_size_pools_but_does_not_convolve():
+    x = nn.SparseTensor(torch.tensor([[1.0], [3.0]]), torch.tensor([[0, 0, 0, 0], [0, 127, 5, 99]]))
+    pooled = nn.MaxPooling(128, 128, dimension=3)(x)
+    assert pooled.F.tolist() == [[3]] and nn.Upsample(128, dimension=3)(pooled).F.tolist() == [[3], [3]]
+    with pytest.raises(ValueError, match="the limit is"):
+        nn.Convolution(1, 1, 128, 128, dimension=3)
+
+
+def test_dense_fills_absent_cells_with_a_given_value():
+    x = nn.SparseTensor(torch.tensor([[1.0]]), torch.tensor([[0, 1]]))
+    assert x.dense((1, 1, 3), default_value=-torch.inf)[0].tolist() == [[[-torch.inf, 1, -torch.inf]]]
+
+
+def test_spmm_takes_float_indices_and_a_column_of_values():
+    rows, cols, matrix = torch.tensor([0.0, 0, 1]), torch.arange(3.0), torch.tensor([[1.0], [10.0], [100.0]])
+    assert nn.functional.spmm(rows, cols, torch.tensor([[1.0], [2.0], [3.0]]), (2, 3), matrix).tolist() == [[21], [300]]
+    with pytest.raises(ValueError, match="whole numbers"):
+        nn.functional.spmm(rows + 0.5, cols, None, (2, 3), matrix)
+
+
+def test_given_features_are_checked():
+    x = nn.SparseTensor(torch.ones(30, 2), random_cells(2))
+    for change in (lambda: x.with_features(x.F[1:]), lambda: nn.functional.glu(x, 0)):
+        with pytest.raises(ValueError, match="rows of features do not match 30"):
+            change()
+    with pytest.raises(ValueError, match="rows, channels"):
+        x + torch.ones(4, 30, 2)

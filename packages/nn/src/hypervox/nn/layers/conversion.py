@@ -75,7 +75,7 @@ class ToDenseTensor(SparseModule):
 
     def forward(self, input: SparseTensor) -> Tensor:
         require_kind(input, SparseTensor, "ToDenseTensor")
-        return input.dense(self.shape)[0]
+        return SparseTensor.dense(input, self.shape)[0]
 
 
 class ToFeature(SparseModule):

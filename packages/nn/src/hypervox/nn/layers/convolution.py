@@ -109,7 +109,7 @@ class ConvolutionBase(SparseModule):
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"{in_channels} and {out_channels} channels do not divide into {groups} groups")
         shape = layer_shape(
-            kernel_generator, kernel_size, stride, dilation, dimension, is_transpose, expand_coordinates
+            self, kernel_generator, kernel_size, stride, dilation, dimension, is_transpose, expand_coordinates
         )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_generator, self.dimension = shape, shape.dimension
@@ -261,7 +261,7 @@ class ChannelwiseConvolution(SparseModule):
         super().__init__()
         if in_channels < 1:
             raise ValueError(f"in_channels must be positive, not {in_channels}")
-        shape = layer_shape(kernel_generator, kernel_size, stride, dilation, dimension, constructors=1)
+        shape = layer_shape(self, kernel_generator, kernel_size, stride, dilation, dimension)
         self.in_channels = self.out_channels = in_channels
         self.kernel_generator, self.dimension = shape, shape.dimension
         self.kernel_shape = shape.geometry.volume, in_channels

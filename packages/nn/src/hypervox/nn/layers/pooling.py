@@ -102,7 +102,7 @@ class PoolingBase(SparseModule):
     ) -> None:
         super().__init__()
         shape = layer_shape(
-            kernel_generator, kernel_size, stride, dilation, dimension, is_transpose, expand_coordinates
+            self, kernel_generator, kernel_size, stride, dilation, dimension, is_transpose, expand_coordinates
         )
         self.kernel_generator, self.dimension = shape, shape.dimension
         self.is_transpose, self.pooling_mode = is_transpose, PoolingMode(pooling_mode)

@@ -14,6 +14,8 @@ from hypervox import kernels
 
 from .._checks import require_rows
 from ..topology.coordinates import check_coordinates
+from ..topology.sites import lasting
+from . import pytrees
 from .keys import CoordinateMapKey
 from .manager import CoordinateManager
 from .modes import SparseTensorQuantizationMode, default_manager
@@ -35,7 +37,7 @@ def _check_features(features: Tensor) -> None:
 
 def tensor_on(features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> Any:
     """A layer's result, of the kind that lives on the key's set. Its rows are known to match, so nothing is checked."""
-    tensor = object.__new__(_KINDS["points" if key.is_field() else "cells"])
+    tensor = object.__new__(_KINDS["points"] if key.is_field() else manager.tensor_type or _KINDS["cells"])
     tensor._bind(features, key, manager)
     return tensor
 
@@ -80,6 +82,7 @@ class TensorBase(abc.ABC):
         super().__init_subclass__(**options)
         if lives_on is not None:
             _KINDS[lives_on] = cls
+        pytrees.register(cls)
 
     @abc.abstractmethod
     def _bind(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None: ...
@@ -124,7 +127,7 @@ class TensorBase(abc.ABC):
     def C(self) -> Tensor:
         """The `(N, 1 + D)` coordinates, batch index first. They are a copy: editing them moves nothing."""
         if self._coordinates is None:
-            self._coordinates = self._fetch_coordinates()
+            self._coordinates = lasting(self._fetch_coordinates, self._manager._find(self.coordinate_key).sites)
         return self._coordinates
 
     @property
@@ -158,7 +161,7 @@ class TensorBase(abc.ABC):
         self._check_rows()
         _, rows, counts = self._manager._sample_rows(self._manager._find(self.coordinate_key))
         # Autograd forbids editing the views that split returns.
-        return [part.clone() for part in values.index_select(0, rows).split(counts)] if counts else []
+        return [part.clone() for part in values.index_select(0, rows.to(values.device)).split(counts)] if counts else []
 
     @property
     def decomposition_permutations(self) -> list[Tensor]:
@@ -189,7 +192,7 @@ class TensorBase(abc.ABC):
 
     def coordinates_at(self, batch_index: int) -> Tensor:
         """The `(N_i, D)` coordinates of one sample."""
-        return self.C[self._rows_at(batch_index), 1:]
+        return self.C[self._rows_at(batch_index).to(self.C.device), 1:]
 
     def features_at(self, batch_index: int) -> Tensor:
         """The `(N_i, C)` features of one sample."""

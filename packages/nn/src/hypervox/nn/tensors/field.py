@@ -116,7 +116,7 @@ class TensorField(TensorBase, lives_on="points"):
         """Share each point's features among the `2**D` cells around it: the adjoint of `SparseTensor.interpolate`."""
         self._check_rows()
         manager, points = self._manager, self._named_points()
-        cells = manager._derive(("splat", points.serial), points.samples, lambda: points.sites.surrounding())
+        cells = manager._derive(("splat", points.serial), points, lambda: points.sites.surrounding())
         features = as_float(self._F, torch.get_default_dtype())
         table, weights = points.sites.corners_in(cells.sites, features.dtype)
         return tensor_on(kernels.scatter_sum(features, table, cells.sites.rows, weights), key_of(cells), manager)

@@ -2,8 +2,10 @@
 
 import copy
 import enum
+import inspect
 import itertools
 import math
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -147,8 +149,14 @@ class KernelGenerator:
         )
 
 
+def _builder_level(layer: object) -> int:
+    """The `stacklevel`, for the caller, of the line that builds `layer`: the first beyond its constructors."""
+    inside = [frame.f_locals.get("self") is layer for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    return inside.index(False, inside.index(True))
+
+
 def _warn_of_overruled(
-    shape: KernelGenerator, kernel_size: PerAxis, stride: PerAxis, dilation: PerAxis, stacklevel: int
+    layer: object, shape: KernelGenerator, kernel_size: PerAxis, stride: PerAxis, dilation: PerAxis
 ) -> None:
     """Warn of each argument that is neither at its default nor what the generator has."""
     arguments = [("stride", stride, 1, shape.kernel_stride), ("dilation", dilation, 1, shape.kernel_dilation)]
@@ -159,10 +167,12 @@ def _warn_of_overruled(
             continue
         values = np.ravel(value.cpu() if isinstance(value, Tensor) else value).tolist()
         if set(values) != {default} and used not in (values, values * shape.dimension):
-            warnings.warn(f"{name}={value} is ignored, since the kernel_generator has {used}", stacklevel=stacklevel)
+            message = f"{name}={value} is ignored, since the kernel_generator has {used}"
+            warnings.warn(message, stacklevel=_builder_level(layer))
 
 
 def layer_shape(
+    layer: object,
     given: KernelGenerator | None,
     kernel_size: PerAxis,
     stride: PerAxis,
@@ -170,16 +180,12 @@ def layer_shape(
     dimension: int | None,
     is_transpose: bool = False,
     expand_coordinates: bool = False,
-    constructors: int = 2,
 ) -> KernelGenerator:
-    """The kernel that a layer's arguments describe. A given generator overrules the size, stride and dilation.
-
-    A warning passes over that many `constructors`, to the line that builds the layer.
-    """
+    """The kernel that a layer's arguments describe. A given generator overrules the size, stride and dilation."""
     if given is None:
         given = KernelGenerator(kernel_size, stride, dilation, is_transpose, dimension=dimension)
     elif dimension not in (None, -1, given.dimension):
         raise ValueError(f"the layer has dimension {dimension}, but its kernel_generator has {given.dimension}")
     else:
-        _warn_of_overruled(given, kernel_size, stride, dilation, 3 + constructors)
+        _warn_of_overruled(layer, given, kernel_size, stride, dilation)
     return given._expanding() if expand_coordinates else given

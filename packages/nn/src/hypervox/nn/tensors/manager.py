@@ -32,6 +32,9 @@ class CoordinateManager(SetStore):
     [[0, 2], [0, 6]]
     """
 
+    tensor_type: type | None = None
+    """The subclass of `SparseTensor`, if any, that layers return on this manager. Its constructor is not called."""
+
     def __init__(
         self,
         D: int = 0,
@@ -69,6 +72,10 @@ class CoordinateManager(SetStore):
     def get_coordinates(self, coords_key_or_tensor_strides: CoordinateMapKey | PerAxis) -> Tensor:
         """A set's coordinates. A tensor stride names the first set of that stride."""
         return self._named(coords_key_or_tensor_strides).sites.coordinates.clone()
+
+    def first_key(self, tensor_stride: PerAxis) -> CoordinateMapKey:
+        """The key of the first set of a tensor stride."""
+        return key_of(self._named(tensor_stride))
 
     def size(self, coordinate_map_key: CoordinateMapKey) -> int:
         """The number of rows in a set."""
@@ -224,7 +231,7 @@ class CoordinateManager(SetStore):
         with naming():
             twin = self._registry.get(("manager", device))
             if twin is None:
-                twin = CoordinateManager(self.D)
+                twin = type(self)(D=self.D)
                 self._registry.put(("manager", device), twin)
                 for found in self._first.values():
                     twin._adopt(key_of(found), device)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..topology import Cells, Points
+from ..topology.sites import lasting
 from .keys import CoordinateMapKey, CoordinateSet, PointSet, Recipe, Registry, Samples, naming
 
 AnySet = CoordinateSet | PointSet
@@ -63,15 +64,13 @@ class SetStore:
             self._first_points.setdefault(stride, found)
         return found
 
-    def _derive(
-        self, recipe: Recipe, samples: Samples | None, build: Callable[[], Cells], name: str = ""
-    ) -> CoordinateSet:
-        """The living set that `recipe` made, or a new one."""
+    def _derive(self, recipe: Recipe, source: AnySet, build: Callable[[], Cells], name: str = "") -> CoordinateSet:
+        """The living set that `recipe` made from `source`, or a new one."""
         found = self._registry.get(recipe)
         if found is None:
-            cells = build()
+            cells = lasting(build, source.sites)
             with naming():
                 found = self._registry.get(recipe)  # Another thread may have been quicker.
                 if found is None:
-                    found = self._add(cells, samples, recipe, name)
+                    found = self._add(cells, source.samples, recipe, name)
         return found

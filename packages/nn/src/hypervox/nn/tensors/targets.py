@@ -6,6 +6,7 @@ from .. import topology
 from ..topology import Cells, Geometry
 from ..topology.geometry import coarser_spacing, finer_spacing
 from ..topology.rules import blocks
+from ..topology.sites import lasting
 from .kernel_generator import KernelGenerator
 from .keys import CoordinateMapKey, CoordinateSet, PointSet, key_of, naming
 from .store import AnySet, SetStore
@@ -18,13 +19,13 @@ def strided_key(store: SetStore, key: CoordinateMapKey, steps: Sequence[int], na
     # Striding twice by 2 and once by 4 give the same cells, so both are filed under the set that they began from.
     origin = fine.recipe[1] if fine.recipe is not None and fine.recipe[0] == "stride" else fine.serial
     recipe = ("stride", origin, coarser_spacing(fine.stride, steps), name)
-    return key_of(store._derive(recipe, fine.samples, lambda: blocks(fine.sites, steps), name), key)
+    return key_of(store._derive(recipe, fine, lambda: blocks(fine.sites, steps), name), key)
 
 
 def _generated(store: SetStore, found: CoordinateSet, geometry: Geometry, transposed: bool) -> CoordinateSet:
     rule = topology.spread if transposed else topology.covering
     recipe = ("generate", found.serial, transposed, *geometry._identity())
-    return store._derive(recipe, found.samples, lambda: rule(found.sites, geometry))
+    return store._derive(recipe, found, lambda: rule(found.sites, geometry))
 
 
 def forward_key(store: SetStore, key: CoordinateMapKey, shape: KernelGenerator, pooling: bool) -> CoordinateMapKey:
@@ -71,13 +72,13 @@ def derived_key(store: SetStore, key: CoordinateMapKey, cells: Cells) -> Coordin
 def origin(store: SetStore, found: AnySet) -> CoordinateSet:
     """One cell of stride 0 for each of a set's samples, in ascending order."""
     samples = found.samples
-    return store._derive(("origin", samples.serial), samples, lambda: topology.sample_cells(samples.coordinates))
+    return store._derive(("origin", samples.serial), found, lambda: topology.sample_cells(samples.coordinates))
 
 
 def voxels(store: SetStore, field: PointSet, stride: tuple[int, ...], name: str = "") -> CoordinateSet:
     """The cells that hold a field's points, in order of first occurrence."""
     recipe = ("voxels", field.serial, stride, name)
-    return store._derive(recipe, field.samples, lambda: field.sites.voxels(stride), name)
+    return store._derive(recipe, field, lambda: field.sites.voxels(stride), name)
 
 
 def union_key(store: SetStore, keys: Sequence[CoordinateMapKey]) -> CoordinateMapKey:
@@ -89,11 +90,15 @@ def union_key(store: SetStore, keys: Sequence[CoordinateMapKey]) -> CoordinateMa
         return keys[0]
     union = store._registry.get(recipe)
     if union is None:
-        cells = topology.union(*(found.sites for found in sets))
+        sources = [found.sites for found in sets]
+        cells = lasting(lambda: topology.union(*sources), *sources)
         if cells is first.sites:
             # On the youngest, so that a long-lived set gathers nothing from those that come and go.
             youngest.needless_unions[recipe] = True
             return keys[0]
         related = all(found.samples.serial == first.samples.serial for found in sets)
-        union = store._derive(recipe, first.samples if related else None, lambda: cells)
+        with naming():
+            union = store._registry.get(recipe)
+            if union is None:
+                union = store._add(cells, first.samples if related else None, recipe)
     return key_of(union)

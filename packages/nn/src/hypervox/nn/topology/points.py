@@ -34,6 +34,9 @@ class Points(Sites):
         super().__init__(cells_of_points(positions) if coordinates is None else coordinates)
         self.positions = positions
 
+    def _tensors(self) -> tuple[Tensor, ...]:
+        return self.coordinates, self.positions
+
     def voxels(self, spacing: PerAxis = 1) -> Cells:
         """The cells of that spacing that hold a point, in order of first occurrence."""
         block = per_axis(spacing, self.dimension, "spacing", least=0)

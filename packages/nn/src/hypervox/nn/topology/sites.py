@@ -6,8 +6,19 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 
 _Value = TypeVar("_Value")
+
+
+def lasting(build: Callable[[], _Value], *sources: "Sites") -> _Value:
+    """``build()``, in a form that may outlive a `torch.func` transform if its sources were made outside that."""
+    if torch.compiler.is_compiling() or not torch._C._are_functorch_transforms_active():
+        return build()
+    if any(torch._C._functorch.is_functorch_wrapped_tensor(part) for sites in sources for part in sites._tensors()):
+        return build()
+    with temporarily_clear_interpreter_stack():
+        return build()
 
 
 class Sites:
@@ -41,7 +52,12 @@ class Sites:
         values = self._derived if partner is None or partner is self else self._shared_with(partner)
         # Autograd cannot save what was made in inference mode, which a trace can tell only by this.
         entry = (name, torch.is_grad_enabled())
-        return values[entry] if entry in values else values.setdefault(entry, build())
+        if entry not in values:
+            values.setdefault(entry, lasting(build, self, self if partner is None else partner))
+        return values[entry]
+
+    def _tensors(self) -> tuple[Tensor, ...]:
+        return (self.coordinates,)
 
     def _shared_with(self, partner: "Sites") -> dict[Hashable, Any]:
         if not torch.compiler.is_compiling():
