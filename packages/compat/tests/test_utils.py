@@ -6,6 +6,7 @@ import torch
 
 import MinkowskiEngine as ME
 from MinkowskiEngine.utils.quantization import quantize, quantize_label
+from MinkowskiEngineBackend import _C
 
 POINTS = np.array([[0.1], [0.2], [1.5], [-0.5], [-0.7]])
 
@@ -74,3 +75,12 @@ def test_summary_counts_each_parameter_once_and_changes_nothing(capsys):
 def test_gradcheck_finds_a_wrong_derivative():
     wrong = lambda x: x * x.detach()  # noqa: E731
     assert not ME.utils.gradcheck.gradcheck(wrong, torch.ones(2).double().requires_grad_(), raise_exception=False)
+
+
+@pytest.mark.parametrize(("suffix", "container"), [("np", np.array), ("th", torch.tensor)])
+def test_the_backend_quantizes(suffix, container):
+    cells, labels = container([[0, 1], [5, 5], [0, 1], [5, 5]]), container([3, 4, 3, 2])
+    plain = getattr(_C, f"quantize_{suffix}")(cells)
+    labelled = getattr(_C, f"quantize_label_{suffix}")(cells, labels, 255)
+    assert [part.tolist() for part in (*plain, *labelled)] == [[0, 1], [0, 1, 0, 1]] * 2 + [[3, 255]]
+    assert all(type(part) is type(cells) for part in (*plain, *labelled))

@@ -18,7 +18,9 @@ from MinkowskiEngineBackend._C import (
     is_cuda_available,
 )
 
-from . import MinkowskiFunctional, MinkowskiOps, _layers, modules, utils
+from . import MinkowskiFunctional, MinkowskiOps, _names, _v04, modules, utils
+from ._v04.coords import CoordsKey, CoordsManager
+from ._v04.enumerations import GlobalPoolingMode, MemoryManagerBackend, OperationType
 from .diagnostics import print_diagnostics
 from .MinkowskiBroadcast import (
     MinkowskiBroadcast,
@@ -128,16 +130,22 @@ from .MinkowskiTensorField import TensorField
 from .MinkowskiUnion import MinkowskiUnion, MinkowskiUnionFunction
 from .sparse_matrix_functions import MinkowskiSPMMAverageFunction, MinkowskiSPMMFunction, spmm
 
-__version__ = "0.5.4"
+clear_global_coords_man = clear_global_coordinate_manager
+
+__version__ = _v04.chosen_version() or "0.5.4"
 __all__ = [
     "BroadcastMode",
     "ConvolutionMode",
     "CoordinateManager",
     "CoordinateMapKey",
     "CoordinateMapType",
+    "CoordsKey",
+    "CoordsManager",
     "GPUMemoryAllocatorType",
+    "GlobalPoolingMode",
     "KernelGenerator",
     "KernelRegion",
+    "MemoryManagerBackend",
     "MinkowskiAdaptiveLogSoftmaxWithLoss",
     "MinkowskiAlgorithm",
     "MinkowskiAlphaDropout",
@@ -221,6 +229,7 @@ __all__ = [
     "MinkowskiUnion",
     "MinkowskiUnionFunction",
     "MinkowskiUpsample",
+    "OperationType",
     "PoolingMode",
     "RegionType",
     "SparseTensor",
@@ -229,6 +238,7 @@ __all__ = [
     "TensorField",
     "cat",
     "clear_global_coordinate_manager",
+    "clear_global_coords_man",
     "convert_region_type",
     "convert_to_int_tensor",
     "cuda_version",
@@ -254,4 +264,6 @@ __all__ = [
     "var",
 ]
 
-_layers.adapt_layers({name: globals()[name] for name in __all__})
+_names.adapt({name: globals()[name] for name in __all__})
+if __version__ != "0.5.4":
+    _v04.take_over(globals())

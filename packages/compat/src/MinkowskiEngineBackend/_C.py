@@ -1,10 +1,12 @@
-"""Enumerations and device queries. The switches for allocators and algorithms are accepted and change nothing."""
+"""Enumerations, quantization and device queries. Switches for allocators and algorithms change nothing."""
 
 import enum
+from typing import Any
 
 import torch
 
 from hypervox.nn import CoordinateMapKey, PoolingMode, RegionType
+from hypervox.quantize import voxelize
 
 __all__ = [
     "BroadcastMode",
@@ -19,6 +21,10 @@ __all__ = [
     "cudart_version",
     "get_gpu_memory_info",
     "is_cuda_available",
+    "quantize_label_np",
+    "quantize_label_th",
+    "quantize_np",
+    "quantize_th",
 ]
 
 
@@ -57,6 +63,21 @@ class MinkowskiAlgorithm(enum.IntEnum):
     DEFAULT = 0
     MEMORY_EFFICIENT = 1
     SPEED_OPTIMIZED = 2
+
+
+def quantize_np(coords: Any) -> tuple[Any, Any]:
+    """The first row of each distinct cell and the cell of each row, in the container of `coords`."""
+    voxels = voxelize(coords, 1)
+    return voxels.index, voxels.inverse
+
+
+def quantize_label_np(coords: Any, labels: Any, ignore_label: int) -> tuple[Any, Any, Any]:
+    """`quantize_np`, then each cell's label, or `ignore_label` where its rows disagree."""
+    voxels = voxelize(coords, 1, labels=labels, label_reduction="ignore", ignore_label=ignore_label)
+    return voxels.index, voxels.inverse, voxels.labels
+
+
+quantize_th, quantize_label_th = quantize_np, quantize_label_np
 
 
 def is_cuda_available() -> bool:

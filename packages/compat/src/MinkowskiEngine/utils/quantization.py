@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hypervox.quantize import voxelize
+from MinkowskiEngineBackend._C import quantize_np
 
 Array = Any
 
@@ -66,8 +67,7 @@ def sparse_quantize(
 
 def quantize(coords: Array) -> tuple[Array, Array]:
     """The first row of each distinct cell and the cell of each row, in the container of `coords`."""
-    voxels = voxelize(coords, 1)
-    return voxels.index, voxels.inverse
+    return quantize_np(coords)
 
 
 def quantize_label(coords: Array, labels: Array, ignore_label: int) -> tuple[Array, Array, Array]:
