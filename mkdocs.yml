@@ -19,6 +19,9 @@ nav:
   - Data:
       - Quantization: quantization.md
       - Formats: formats.md
+      - Events: events.md
+      - Hierarchies: hierarchies.md
+      - HDF5 and safe writing: hdf5.md
   - Project:
       - Benchmarks: benchmarks.md
       - Architecture: architecture.md
@@ -40,7 +43,7 @@ theme:
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: {permalink: true}
+  - toc: {permalink: true, toc_depth: 3}
 
 hooks: [tools/reference.py]
 watch: [packages]
@@ -55,7 +58,7 @@ plugins:
             docstring_style: google
             docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
             docstring_section_style: list
-            extensions: ["tools/reference.py:FencedExamples"]
+            extensions: ["tools/reference.py:Tidy"]
             filters: ["!^_", "!^extra_repr$"]
             inherited_members: true
             merge_init_into_class: true

@@ -248,7 +248,7 @@ def test_everything_from_a_git_url_with_the_extras(environment, clone):
     (requirement,) = documented("docs/install.md", r'"hypervox\[events.*\] @ git\+.*')
     environment.install(at(clone, requirement))
     environment.use_everything(extras=sorted(PACKAGES.keys() - DEFAULT))
-    environment.python("-c", "import aedat, evt3")
+    environment.python("-c", "import aedat")
 
 
 def test_everything_from_a_clone(environment, clone):

@@ -22,10 +22,20 @@ _SOURCES = [str(package.folder / "src") for package in packages()]
 _pages: dict[str, str] = {}
 
 
-class FencedExamples(griffe.Extension):
-    """Show doctests as code. Markdown would take `>>>` for a quotation."""
+class Tidy(griffe.Extension):
+    """Changes what mkdocstrings has read, before it is shown."""
+
+    def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
+        """Drop the attributes that would be bare names, unless nothing else lists an enumeration's or a tuple's."""
+        listed = cls.docstring and "Attributes:" in cls.docstring.value
+        if not listed and any(str(base).endswith(("Enum", "NamedTuple")) for base in cls.bases):
+            return
+        for name, member in list(cls.members.items()):
+            if isinstance(member, griffe.Attribute) and not member.docstring and "property" not in member.labels:
+                cls.del_member(name)
 
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        """Fence the doctests. Markdown would take `>>>` for a quotation."""
         if obj.docstring:
             text = re.sub(r" +# doctest:.*", "", obj.docstring.value)
             obj.docstring.value = re.sub(r"(?m)^( *)>>> .*(\n\1.*\S.*)*", r"\1```pycon\n\g<0>\n\1```", text)
@@ -47,7 +57,7 @@ def _origin(name: str, known: griffe.ModulesCollection) -> str:
 
 
 def _native_pages(module: str, exports: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
-    yield module, f"# `{module}`\n\n::: {module}\n    options: {{show_root_heading: false, heading_level: 1}}\n"
+    yield module, f"# `{module}`\n\n::: {module}\n    options: {{show_root_heading: false}}\n"
     for name in exports[module]:
         if f"{module}.{name}" in exports:
             yield from _native_pages(f"{module}.{name}", exports)
@@ -91,7 +101,7 @@ def _all_pages() -> Iterator[tuple[str, str]]:
         modules = sorted((name for name in package.modules if exports[name]), key=lambda name: name != package.module)
         for module in package.modules:
             loader.load(module, try_relative_path=False)
-        blocks = [f"# `{package.module}`"]
+        blocks = [f"# The {package.module} front end"]
         for module in modules:
             blocks += _front_end_blocks(module, exports, loader.modules_collection, described)
         yield package.module, "\n\n".join(blocks) + "\n"
