@@ -139,7 +139,7 @@ class MinkowskiConvolutionTranspose(_Convolving, nn.ConvolutionTranspose):  # ty
         self._describe()
 
 
-class MinkowskiChannelwiseConvolution(_Windowed, nn.ChannelwiseConvolution):  # type: ignore[misc]
+class MinkowskiChannelwiseConvolution(_Windowed, nn.ChannelwiseConvolution):
     """`hypervox.nn.ChannelwiseConvolution`, with the arguments of 0.4."""
 
     _VARIANT_OF = nn.ChannelwiseConvolution

@@ -86,7 +86,7 @@ def _fuse_container(module: Any) -> None:
     if sum(map(fold_layers, runs)):
         module.register_load_state_dict_post_hook(compute_folds)
         if mixin is not None:
-            module.__class__ = _fused_class(mixin, type(module))
+            module.__class__ = _fused_class(mixin, module.__class__)
     compute_folds(module)
 
 

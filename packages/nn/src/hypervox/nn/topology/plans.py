@@ -50,10 +50,11 @@ class Plan:
         return self._searched(("table",), False, kernels.neighbour_table)
 
     def _kernel_map(self, backwards: bool, training: bool) -> KernelMap:
-        kind = ("kernel map", training, kernels.backend_for(self.source.coordinates.device))
-        return self._searched(
-            kind, backwards, lambda *sets_and_offsets: kernels.kernel_map(*sets_and_offsets, training)
-        )
+        def search(source: CellSet, target: CellSet, offsets: tuple[int, ...], scale: tuple[int, ...]) -> KernelMap:
+            return kernels.kernel_map(source, target, offsets, scale, training)
+
+        backend = kernels.backend_for(self.source.coordinates.device)
+        return self._searched(("kernel map", training, backend), backwards, search)
 
     def maps(self, training: bool) -> tuple[KernelMap | None, KernelMap | None]:
         """The forward and reverse maps that `hypervox.kernels.convolution` takes. Gradients need `training`."""
