@@ -125,6 +125,8 @@ def oldest_torch(session: nox.Session) -> None:
         )
     session.run(python, "-m", "pip", "install", *group("test"), silent=True)
     install_wheels(session, wheels(front_ends=False), python)
+    for name in ("DYNAMIC_OUTPUT_SHAPE_OPS", "SCALAR_OUTPUTS"):  # Later versions take `fullgraph=True` to imply both.
+        session.env[f"TORCHDYNAMO_CAPTURE_{name}"] = "1"
     session.run(python, "-m", "pytest", *ORDINARY, "--without-front-ends", *(session.posargs or ENGINE), env=ONE_THREAD)
 
 

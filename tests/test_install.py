@@ -161,6 +161,13 @@ def clone(tmp_path_factory, wheels):
     return folder
 
 
+@pytest.mark.parametrize("name", PACKAGES)
+def test_the_manual_lists_what_a_package_needs(name):
+    page = (ROOT / "docs" / "install.md").read_text("utf-8")
+    (listed,) = re.findall(rf"^\| `{PACKAGES[name].folder.name}` \|[^|]+\|([^|]*)\| (?:yes|no) \|$", page, re.MULTILINE)
+    assert {f"hypervox-{below}" for below in re.findall(r"\w+", listed)} == needs(name) - {name}
+
+
 def test_archives_hold_what_they_should(wheels):
     for name, package in PACKAGES.items():
         folder = package.module.replace(".", "/")
