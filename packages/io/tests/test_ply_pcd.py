@@ -43,12 +43,12 @@ def values(cloud):
     return {name: column.tolist() for name, column in cloud.fields.items()}
 
 
-@pytest.mark.parametrize("name", ["v1.ply", "v1.pcd", "v1.csv", "v1.laz", "v2.ply", "v2.pcd"])
+@pytest.mark.parametrize("name", ["v1.ply", "v1.pcd", "v1.csv", "v1.laz", "v2.ply", "v2.pcd", "v2.las"])
 def test_each_version_of_field_names_is_read(name):
     cloud = read_points(SAMPLES / f"names_{name}")
     np.testing.assert_allclose(cloud.xyz, [[0.1, 2, 3], [4, 5, 6.5]], rtol=0, atol=1e-12)
     expected = {"Höhe ü, 100%": [0.5, -2], "_": [1, 2], "n": [[1, 2], [3, 4]]} | COLOURS
-    assert values(cloud).items() >= expected.items() if name == "v1.laz" else values(cloud) == expected
+    assert values(cloud).items() >= expected.items() if ".la" in name else values(cloud) == expected
 
 
 @pytest.mark.parametrize("name", ["a.ply", "a.pcd"])
@@ -62,6 +62,16 @@ def test_written_names_are_plain_and_come_back(tmp_path, name):
     assert values(read_points(path)) == values(cloud) and read_points(path).xyz[0, 0] == 0.1
     with pytest.raises(FileFormatError, match="version 3"):
         read(path, "", path.read_bytes().replace(b"hypervox 2", b"hypervox 3"))
+
+
+@pytest.mark.parametrize("name", ["a.ply", "a.pcd"])
+def test_integers_are_narrowed_for_others_and_come_back_in_their_type(tmp_path, name):
+    cloud = PointCloud(np.zeros((2, 3)), {"the id": [-1, 2]} | {key: np.uint16(v) for key, v in COLOURS.items()})
+    write_points(path := tmp_path / name, cloud)
+    assert (
+        entry(path, "SIZE") == ["4"] * 5 if name == "a.pcd" else b"int the_id\nproperty uchar red" in path.read_bytes()
+    )
+    assert {k: v.dtype for k, v in read_points(path).fields.items()} == {k: v.dtype for k, v in cloud.fields.items()}
 
 
 @pytest.mark.parametrize("encoding", ["binary", "text", "compressed"])
@@ -88,10 +98,10 @@ def test_exact_positions_do_not_undo_a_move(tmp_path):
     assert read(path, "", path.read_bytes().replace(struct.pack("<f", 0.1), struct.pack("<f", 5))).xyz[0, 0] == 5
 
 
-@pytest.mark.parametrize(("encoding", "kind"), [("binary", "F"), ("compressed", "F"), ("text", "U")])
-def test_pcd_declares_rgb_as_pcl_does(tmp_path, encoding, kind):
+@pytest.mark.parametrize("encoding", ["binary", "text", "compressed"])
+def test_pcd_declares_rgb_a_float(tmp_path, encoding):
     write_points(path := tmp_path / "a.pcd", PointCloud(np.zeros((2, 3)), COLOURS), encoding=encoding)
-    assert entry(path, "FIELDS")[3] == "rgb" and entry(path, "TYPE")[3] == kind and values(read_points(path)) == COLOURS
+    assert entry(path, "FIELDS")[3] == "rgb" and entry(path, "TYPE")[3] == "F" and values(read_points(path)) == COLOURS
 
 
 @pytest.mark.parametrize(
@@ -119,3 +129,10 @@ def test_a_count_that_is_too_low(tmp_path, name, head):
         read(tmp_path / name, head, np.ones(9, "<f4").tobytes())
     with pytest.raises(FileFormatError, match="promises 1"):
         read(tmp_path / name, re.sub(r"binary\w*", "ascii", head), "1 2 3\n4 5 6\n")
+
+
+@pytest.mark.parametrize("encoding", ["binary", "text"])
+def test_an_rgb_beside_the_channels_is_a_plain_field(tmp_path, encoding):
+    cloud = PointCloud(np.zeros((2, 3)), {"rgb": np.uint32([7, 2**31])} | COLOURS)
+    write_points(tmp_path / "a.pcd", cloud, encoding=encoding)
+    assert values(read_points(tmp_path / "a.pcd")) == values(cloud)

@@ -42,12 +42,17 @@ def whole_number(word: str, what: str) -> int:
     return int(word)
 
 
-def byte_colours(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The fields with whole colours under 256 as uint8, the only type in which PCL takes them for colours."""
+def usual_types(fields: dict[str, np.ndarray], choices: Sequence[type]) -> dict[str, np.ndarray]:
+    """The same values in types that PCL takes: colours as uint8, and 64-bit integers as the first exact choice."""
+    fields = dict(fields)
     channels = {name: fields[name] for name in ("red", "green", "blue", "alpha") if name in fields}
-    if len(channels) < 3 or not all(v.dtype.kind in "iu" and holds(np.uint8, v) for v in channels.values()):
-        return fields
-    return fields | {name: values.astype(np.uint8, copy=False) for name, values in channels.items()}
+    if len(channels) >= 3 and all(v.dtype.kind in "iu" and holds(np.uint8, v) for v in channels.values()):
+        fields |= {name: values.astype(np.uint8, copy=False) for name, values in channels.items()}
+    for name, values in fields.items():
+        # With 4 bytes, PCD's two names would stand for packed colour.
+        if values.dtype.kind in "iu" and values.itemsize == 8 and name not in ("rgb", "rgba"):
+            fields[name] = values.astype(next((t for t in choices if holds(t, values)), values.dtype), copy=False)
+    return fields
 
 
 def check_surplus(file: BinaryIO, surplus: bytes, padding: bytes) -> None:

@@ -74,7 +74,7 @@ def _geotiff_crs(keys: dict[int, Any]) -> str | None:
         # A projection given by parameters stays in the header's records. Only its unit is told here.
         crs = f'LOCAL_CS["user-defined",LOCAL_DATUM["unknown",32767],UNIT["{across[0]}",{across[1]!r}]]'
         system = _parsed(crs)
-    elif across and system.is_projected and not _is_in(system, across):
+    elif across and system is not None and system.is_projected and not _is_in(system, across):
         system = _with_unit(system, across)
         crs = system.to_wkt()
     if system is None or len(system.axis_info) != 2:

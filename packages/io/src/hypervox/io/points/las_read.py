@@ -15,6 +15,8 @@ from .las_header import read_header
 
 # Marks an extra dimension that stands in for a standard one which could not hold the values.
 STAND_IN = "hypervox stand-in, version 1"
+# Marks one whose name was given a prefix, since PDAL refuses a file with a name that does not start with a letter.
+PREFIXED, PREFIX = "hypervox prefix, version 2", "f_"
 BLOCK = 500_000
 
 
@@ -26,6 +28,8 @@ def field_names(point_format: Any) -> dict[str, str]:
         if dimension.description == STAND_IN:
             name = name.removesuffix("_")
             names.pop(name.removesuffix("[0]"), None)
+        elif dimension.description == PREFIXED:
+            name = name.removeprefix(PREFIX)
         names[name] = dimension.name
     return names
 

@@ -13,7 +13,7 @@ from .._arrays import holds
 from . import copc, las_extra, laz
 from .cloud import PointCloud, numeric_fields, split_columns
 from .las_header import bare_copy, head_bytes, portable_copy, unpack, write_extended_records
-from .las_read import BLOCK, STAND_IN, field_names
+from .las_read import BLOCK, PREFIX, PREFIXED, STAND_IN, field_names
 
 _COARSEST = 1e-3
 
@@ -119,7 +119,8 @@ def _header_for(cloud: PointCloud) -> Any:
         fitting.remove(undescribed)
         columns = {undescribed: columns[undescribed]} | columns
     reserved = las_extra.reserved_names(layout)
-    for name, values in split_columns({k: v for k, v in columns.items() if names.get(k) not in fitting}).items():
+    new = split_columns({name: values for name, values in columns.items() if names.get(name) not in fitting})
+    for name, values in new.items():
         if name == "classification" and cloud.header is not None and holds(np.uint8, values):
             raise ValueError(
                 f"LAS point format {header.point_format.id} holds classes up to 31, not {values.max()}; "
@@ -129,7 +130,11 @@ def _header_for(cloud: PointCloud) -> Any:
         if len(stored.encode()) > 32 or "\0" in name or (stored != name and stored in columns):
             raise ValueError(f"LAS cannot name a field {name!r}: a name has at most 32 bytes, and is used once")
         stands_in = name in reserved or (name.removesuffix("[0]") in reserved and name[:-3] not in columns)
-        layout.add_extra_dimension(laspy.ExtraBytesParams(stored, values.dtype, STAND_IN if stands_in else ""))
+        mark = STAND_IN if stands_in else ""
+        is_free = PREFIX + name not in {*new, *reserved} and len((PREFIX + name).encode()) <= 32
+        if not name.encode()[:1].isalpha() and is_free:
+            stored, mark = PREFIX + name, PREFIXED
+        layout.add_extra_dimension(laspy.ExtraBytesParams(stored, values.dtype, mark))
     return header
 
 

@@ -8,7 +8,12 @@ import unicodedata
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
+import numpy as np
+
+from .._arrays import holds
+
 _VERSION = 2
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _PLAIN = re.compile(r"[A-Za-z]\w*", re.ASCII)
 
 
@@ -16,7 +21,7 @@ def plain_words(names: Iterable[str]) -> dict[str, str]:
     """For each name a word that PDAL takes: letters, digits and underscores, distinct in either letter case."""
     names = list(names)
     words: dict[str, str] = {}
-    taken = set()
+    taken: set[str] = set()
     for name in sorted(names, key=lambda name: not _PLAIN.fullmatch(name)):  # plain names have first choice
         stem = name
         if not _PLAIN.fullmatch(stem):
@@ -39,6 +44,11 @@ def name_notes(words: dict[str, str]) -> list[str]:
     return [note("name", word, name) for name, word in words.items() if word != name]
 
 
+def type_notes(words: dict[str, str], given: dict[str, np.ndarray], stored: dict[str, np.ndarray]) -> list[str]:
+    changed = [name for name in given if given[name].dtype != stored[name].dtype]
+    return [note("type", words.get(name, name), given[name].dtype.name) for name in changed]
+
+
 class Notes:
     """The notes of a header that is being read."""
 
@@ -47,7 +57,11 @@ class Notes:
 
     def add(self, comment: list[str]) -> None:
         match comment:
-            case ["hypervox", version, kind, column, value] if version.isdecimal() and kind in ("name", "exact"):
+            case ["hypervox", version, kind, column, value] if version.isdecimal() and kind in (
+                "name",
+                "type",
+                "exact",
+            ):
                 if version != str(_VERSION):
                     raise ValueError(f"its notes are of version {version[:9]}, which needs a later hypervox")
                 self._values[kind, column] = unquote(value)
@@ -57,3 +71,8 @@ class Notes:
 
     def name(self, word: str) -> str:
         return self.get("name", word) or unquote(word)
+
+    def field(self, word: str, values: np.ndarray) -> tuple[str, np.ndarray]:
+        """A column under the name and in the type that it had before it was written."""
+        dtype = self.get("type", word)
+        return self.name(word), values.astype(dtype) if dtype in _INTEGERS and holds(dtype, values) else values

@@ -2,7 +2,7 @@
 
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,13 +13,14 @@ from .._arrays import holds
 from .._files import bytes_left
 from . import bodies
 from .cloud import PointCloud, from_columns, numeric_fields
-from .notes import Notes, name_notes, note, plain_words
+from .notes import Notes, name_notes, note, plain_words, type_notes
 
 _KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 _TYPES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "b1")
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 _NO_VIEWPOINT = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 _LZF_BEST_RATIO = 88  # three bytes repeat at most 264
+_LEAST_FLOAT = 2.0**-149  # bits under 2**24, as a float32, are that many of these
 _WIDEST_POINT = 1 << 20
 
 
@@ -36,7 +37,7 @@ def read_pcd(path: Path) -> PointCloud:
                     raise ValueError(f"the header promises {count} points, but there are {len(lines)}")
                 if lines and len(lines[0].split()) < sum(dtype.itemsize // dtype.base.itemsize for dtype in types):
                     names, types = _without_padding(names, types)
-                columns = bodies.read_text(lines, names, types)
+                columns = _read_text(lines, names, types)
             case ["binary"]:
                 columns = bodies.read_binary(file, types, count)
             case ["binary_compressed"]:
@@ -102,6 +103,20 @@ def _without_padding(names: list[str], types: list[np.dtype]) -> tuple[list[str]
     return [name for name in names if name != "_"], [t for name, t in zip(names, types, strict=True) if name != "_"]
 
 
+def _read_text(lines: list[bytes], names: list[str], types: list[np.dtype]) -> list[np.ndarray]:
+    """A colour is a tiny float, which converting to float32 would lose in a process that flushes those to zero."""
+    is_colour = [name == "rgb" and dtype == "<f4" for name, dtype in zip(names, types, strict=True)]
+    wide = [np.dtype(np.float64) if colour else dtype for colour, dtype in zip(is_colour, types, strict=True)]
+    columns = bodies.read_text(lines, names, wide)
+    for number in np.flatnonzero(is_colour):
+        values = columns[number]
+        with np.errstate(over="ignore"):
+            columns[number] = values.astype(np.float32)
+        is_tiny = (values >= 0) & (values < 2**24 * _LEAST_FLOAT)
+        columns[number].view(np.uint32)[is_tiny] = np.rint(values[is_tiny] / _LEAST_FLOAT)
+    return columns
+
+
 def _read_compressed(
     file: BinaryIO, names: list[str], types: list[np.dtype], count: int
 ) -> tuple[list[str], list[np.ndarray]]:
@@ -146,13 +161,18 @@ def _restore_positions(names: list[str], columns: list[np.ndarray], notes: Notes
     return names, columns
 
 
+def _is_packed_colour(name: str, values: np.ndarray, names: Collection[str]) -> bool:
+    is_word = name in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4
+    return is_word and not any(channel in names for channel in list(_SHIFTS)[: len(name)])
+
+
 def _unpack_colour(names: list[str], columns: list[np.ndarray], notes: Notes) -> Iterator[tuple[str, np.ndarray]]:
     for name, values in zip(names, columns, strict=True):
-        channels = list(_SHIFTS)[: len(name)]
-        if name in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4 and not set(channels) & set(names):
-            yield from ((channel, (values.view("<u4") >> _SHIFTS[channel]).astype(np.uint8)) for channel in channels)
+        if _is_packed_colour(name, values, names):
+            for channel in list(_SHIFTS)[: len(name)]:
+                yield notes.field(channel, (values.view("<u4") >> _SHIFTS[channel]).astype(np.uint8))
         elif name != "_":
-            yield notes.name(name), values
+            yield notes.field(name, values)
 
 
 def _pack_colour(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -176,33 +196,43 @@ def _float32_is_close(xyz: np.ndarray) -> bool:
         return bool(np.abs(placed.astype(np.float32) - placed).max() <= tolerance)
 
 
-def write_pcd(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
-    # PCL's point types and Open3D take positions only as float32.
-    is_exact = holds(np.float32, cloud.xyz)
-    is_single = is_exact or _float32_is_close(cloud.xyz)
-    if not is_single and encoding != "text":
+def _positions(cloud: PointCloud, encoding: str) -> tuple[np.dtype, dict[str, str]]:
+    """The type to declare, and the columns that keep each axis exact. PCL's point types and Open3D need float32."""
+    if holds(np.float32, cloud.xyz):
+        return np.dtype(np.float32), {}
+    is_close = _float32_is_close(cloud.xyz)
+    if encoding == "text":  # which keeps all digits, whatever is declared
+        return np.dtype(np.float32 if is_close else np.float64), {}
+    if not is_close:
         warnings.warn(
             "these positions need float64, which Open3D and PCL's point types do not read from binary PCD; "
             "move the cloud to the origin for them, or write PLY",
-            stacklevel=3,
+            stacklevel=4,
         )
-    # Text keeps all digits, whatever type is declared. A binary file needs columns for them.
+        return np.dtype(np.float64), {}
+    prefix = "exact_"
+    while any(prefix + axis in cloud.fields for axis in "xyz"):
+        prefix += "_"
+    return np.dtype(np.float32), {axis: prefix + axis for axis in "xyz"}
+
+
+def write_pcd(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
+    position_type, exact = _positions(cloud, encoding)
     with np.errstate(over="ignore"):
-        xyz = cloud.xyz.astype(np.float32) if is_single and encoding != "text" else cloud.xyz
-    fields = dict(zip("xyz", xyz.T, strict=True)) | _pack_colour(bodies.byte_colours(numeric_fields(cloud, "PCD")))
-    exact = {}
-    if xyz.dtype == np.float32 and not is_exact:
-        prefix = "exact_"
-        while any(prefix + axis in fields for axis in "xyz"):
-            prefix += "_"
-        exact = {axis: prefix + axis for axis in "xyz"}
-        fields |= dict(zip(exact.values(), cloud.xyz.T, strict=True))
-    types = {name: values.dtype for name, values in fields.items()}
-    types |= dict.fromkeys("xyz", np.dtype(np.float32 if is_single else np.float64))
-    if encoding != "text" and "rgb" in fields and fields["rgb"].ndim == 1 and types["rgb"].itemsize == 4:
-        types["rgb"] = np.dtype(np.float32)  # as PCL declares these bits, except in text
+        xyz = cloud.xyz if encoding == "text" else cloud.xyz.astype(position_type, copy=False)
+    given = numeric_fields(cloud, "PCD")
+    stored = bodies.usual_types(given, (np.int32, np.uint32))
+    fields = dict(zip("xyz", xyz.T, strict=True)) | _pack_colour(stored)
+    fields |= dict(zip(exact.values(), cloud.xyz.T, strict=False))
+    types = {name: values.dtype for name, values in fields.items()} | dict.fromkeys("xyz", position_type)
+    if "rgb" in fields and _is_packed_colour("rgb", fields["rgb"], fields):
+        # PCL takes these bits for a colour only if they are declared a float, which text must then spell.
+        bits = fields["rgb"].view(np.uint32)
+        fields["rgb"] = (bits & 0xFFFFFF) * _LEAST_FLOAT if encoding == "text" else bits
+        types["rgb"] = np.dtype(np.float32)
     words = plain_words(fields)
-    notes = [*name_notes(words), *(note("exact", axis, words[name]) for axis, name in exact.items())]
+    notes = name_notes(words) + type_notes(words, given, stored)
+    notes += [note("exact", axis, words[name]) for axis, name in exact.items()]
     file.write("".join(f"# {line}\n" for line in notes).encode())
     columns = list(fields.values())
     height, width = cloud.grid or (1, len(cloud))

@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import holds
 from . import bodies
 from .cloud import PointCloud, from_columns, numeric_fields, split_columns
-from .notes import Notes, name_notes, plain_words
+from .notes import Notes, name_notes, plain_words, type_notes
 
 _NAMES = {
     "i1": "char",
@@ -55,7 +55,7 @@ def read_ply(path: Path) -> PointCloud:
         if values is None:
             warnings.warn(f"{path}: left out {notes.name(part.name)!r}, whose lists differ in length", stacklevel=3)
         else:
-            pairs.append((notes.name(part.name), values))
+            pairs.append(notes.field(part.name, values))
     return from_columns(pairs)
 
 
@@ -215,16 +215,14 @@ def _shortfall(element: _Element, found: int) -> str:
 
 def write_ply(file: BinaryIO, cloud: PointCloud, encoding: str) -> None:
     xyz = cloud.xyz.astype(np.float32) if holds(np.float32, cloud.xyz) else cloud.xyz  # more programs read float32
-    columns = dict(zip("xyz", xyz.T, strict=True))
-    for name, values in split_columns(bodies.byte_colours(numeric_fields(cloud, "PLY"))).items():
-        # The standard has no 64-bit integers, so they are the last resort.
-        choices = (np.int32, np.uint32, np.float64) if values.dtype.kind in "iu" and values.itemsize == 8 else ()
-        columns[name] = values.astype(next((t for t in choices if holds(t, values)), values.dtype), copy=False)
+    fields = split_columns(numeric_fields(cloud, "PLY"))
+    # The standard has no 64-bit integers, so they are the last resort.
+    columns = dict(zip("xyz", xyz.T, strict=True)) | bodies.usual_types(fields, (np.int32, np.uint32, np.float64))
     words = plain_words(columns)
     lines = [
         "ply",
         f"format {'ascii' if encoding == 'text' else 'binary_little_endian'} 1.0",
-        *(f"comment {note}" for note in name_notes(words)),
+        *(f"comment {note}" for note in name_notes(words) + type_notes(words, fields, columns)),
         f"element vertex {len(cloud)}",
         *(f"property {_NAMES[values.dtype.str[1:]]} {words[name]}" for name, values in columns.items()),
         "end_header\n",
