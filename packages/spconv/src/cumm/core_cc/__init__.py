@@ -1,0 +1,1 @@
+"""The place of cumm's compiled module, which pickled spconv models name."""

@@ -1,0 +1,41 @@
+"""The activation that a pickled spconv layer names."""
+
+from typing import ClassVar
+
+_NAMES = ("None_", "ReLU", "Sigmoid", "LeakyReLU")
+
+
+class Activation:
+    """What a convolution applies to its result. Not an `enum.Enum`: pickles make it blank and then set its value."""
+
+    None_: ClassVar["Activation"]
+    ReLU: ClassVar["Activation"]
+    Sigmoid: ClassVar["Activation"]
+    LeakyReLU: ClassVar["Activation"]
+    value = 0
+
+    def __init__(self, value: int) -> None:
+        self.value = value
+
+    @property
+    def name(self) -> str:
+        return _NAMES[self.value]
+
+    def __getstate__(self) -> int:
+        return self.value
+
+    def __setstate__(self, value: int) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Activation) and self.value == other.value
+
+    def __hash__(self) -> int:
+        return self.value
+
+    def __repr__(self) -> str:
+        return f"Activation.{self.name}"
+
+
+for _value, _name in enumerate(_NAMES):
+    setattr(Activation, _name, Activation(_value))

@@ -1,0 +1,201 @@
+"""Convolutions in one to four dimensions. `SparseConvolution` describes their arguments."""
+
+from collections.abc import Hashable
+
+from ..core import ConvAlgo
+from ._checks import PerAxis
+from ._convolution import SparseConvolution
+
+__all__ = [
+    "SparseConv1d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConv4d",
+    "SparseConvTranspose1d",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseConvTranspose4d",
+    "SparseConvolution",
+    "SparseInverseConv1d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseInverseConv4d",
+    "SubMConv1d",
+    "SubMConv2d",
+    "SubMConv3d",
+    "SubMConv4d",
+]
+
+
+class _Submanifold(SparseConvolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: Hashable = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        *,
+        use_hash: bool = False,
+    ) -> None:
+        common = self.ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias
+        super().__init__(*common, subm=True, indice_key=indice_key, algo=algo, fp32_accum=fp32_accum, name=name)
+
+
+class _Regular(SparseConvolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: Hashable = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        *,
+        use_hash: bool = False,
+    ) -> None:
+        common = self.ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias
+        super().__init__(
+            *common,
+            transposed=self.transposed,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            record_voxel_count=record_voxel_count,
+            name=name,
+        )
+
+
+class _Transposed(_Regular):
+    transposed = True
+
+
+class _Inverse(SparseConvolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        indice_key: Hashable,
+        bias: bool = True,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        common = self.ndim, in_channels, out_channels, kernel_size
+        super().__init__(
+            *common, bias=bias, inverse=True, indice_key=indice_key, algo=algo, fp32_accum=fp32_accum, name=name
+        )
+
+
+class SubMConv1d(_Submanifold):
+    """A 1-D convolution that keeps its input's rows, in their order."""
+
+    ndim = 1
+
+
+class SubMConv2d(_Submanifold):
+    """A 2-D convolution that keeps its input's rows, in their order."""
+
+    ndim = 2
+
+
+class SubMConv3d(_Submanifold):
+    """A 3-D convolution that keeps its input's rows, in their order."""
+
+    ndim = 3
+
+
+class SubMConv4d(_Submanifold):
+    """A 4-D convolution that keeps its input's rows, in their order."""
+
+    ndim = 4
+
+
+class SparseConv1d(_Regular):
+    """A 1-D convolution onto every cell whose window holds an input, sorted."""
+
+    ndim = 1
+
+
+class SparseConv2d(_Regular):
+    """A 2-D convolution onto every cell whose window holds an input, sorted."""
+
+    ndim = 2
+
+
+class SparseConv3d(_Regular):
+    """A 3-D convolution onto every cell whose window holds an input, sorted."""
+
+    ndim = 3
+
+
+class SparseConv4d(_Regular):
+    """A 4-D convolution onto every cell whose window holds an input, sorted."""
+
+    ndim = 4
+
+
+class SparseConvTranspose1d(_Transposed):
+    """A 1-D transposed convolution onto every cell that an input reaches, sorted."""
+
+    ndim = 1
+
+
+class SparseConvTranspose2d(_Transposed):
+    """A 2-D transposed convolution onto every cell that an input reaches, sorted."""
+
+    ndim = 2
+
+
+class SparseConvTranspose3d(_Transposed):
+    """A 3-D transposed convolution onto every cell that an input reaches, sorted."""
+
+    ndim = 3
+
+
+class SparseConvTranspose4d(_Transposed):
+    """A 4-D transposed convolution onto every cell that an input reaches, sorted."""
+
+    ndim = 4
+
+
+class SparseInverseConv1d(_Inverse):
+    """A 1-D convolution back onto the input rows of the layer that saved `indice_key`."""
+
+    ndim = 1
+
+
+class SparseInverseConv2d(_Inverse):
+    """A 2-D convolution back onto the input rows of the layer that saved `indice_key`."""
+
+    ndim = 2
+
+
+class SparseInverseConv3d(_Inverse):
+    """A 3-D convolution back onto the input rows of the layer that saved `indice_key`."""
+
+    ndim = 3
+
+
+class SparseInverseConv4d(_Inverse):
+    """A 4-D convolution back onto the input rows of the layer that saved `indice_key`."""
+
+    ndim = 4

@@ -1,0 +1,164 @@
+"""Containers, and torch's own layers on sparse tensors."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hypervox import kernels
+from hypervox.nn.deploy import steps
+from hypervox.nn.functional import run_batch_norm, run_on_rows
+
+from .core import SparseConvTensor
+
+__all__ = [
+    "RemoveGrid",
+    "SparseBatchNorm",
+    "SparseIdentity",
+    "SparseModule",
+    "SparseReLU",
+    "SparseSequential",
+    "SparseSyncBatchNorm",
+    "ToDense",
+    "assign_name_for_sparse_modules",
+    "is_sparse_conv",
+    "is_spconv_module",
+]
+
+
+class SparseModule(nn.Module):
+    """The base of modules to which a `SparseSequential` gives the whole sparse tensor."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+        self.name, self._sparse_unique_name = name, ""
+
+    def _convert_saved(self, state: dict[str, Any], prefix: str) -> None:
+        """Bring this module's own entries of an old checkpoint up to date."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        # Not a hook, nor an override further down: a program that puts its own converter here must replace ours.
+        self._convert_saved(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+class SparseSequential(SparseModule):
+    """Modules in turn, given in order, as an `OrderedDict` or as keywords.
+
+    One that is not `is_spconv_module` gets only the features, and unless it is a `torch.nn.Linear` it is skipped when
+    there are no rows.
+    """
+
+    def __init__(self, *args: Any, **kwargs: nn.Module) -> None:
+        super().__init__()
+        named = args[0].items() if len(args) == 1 and isinstance(args[0], OrderedDict) else enumerate(args)
+        for name, module in [*named, *kwargs.items()]:
+            if str(name) in self._modules:
+                raise ValueError(f"two modules are named {name!r}")
+            self.add_module(str(name), module)
+
+    def add(self, module: nn.Module, name: str | None = None) -> None:
+        """Append a module, named by its position unless a name is given."""
+        if name is None and str(len(self)) in self._modules:
+            raise KeyError(f"a module is already named {len(self)}")
+        self.add_module(str(len(self)) if name is None else name, module)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._modules.values())
+
+    def __getitem__(self, idx: int) -> Any:
+        return list(self._modules.values())[idx]
+
+    def foldable_layers(self) -> list[Any]:
+        """The modules, for `hypervox.nn.fuse`."""
+        return list(self._modules.values())
+
+    def forward(self, input: Any) -> Any:
+        step: Any
+        for step in steps(self.foldable_layers()):
+            if not isinstance(input, SparseConvTensor) or not isinstance(step, nn.Module) or is_spconv_module(step):
+                input = step(input)
+            elif torch.compiler.is_compiling() or input.features.shape[0] or isinstance(step, nn.Linear):
+                input = input.replace_feature(run_on_rows(step, input.features))
+        return input
+
+
+class ToDense(SparseModule):
+    """`SparseConvTensor.dense`."""
+
+    def forward(self, x: SparseConvTensor) -> Tensor:
+        return x.dense()
+
+
+class RemoveGrid(SparseModule):
+    """Sets the tensor's `grid` to None."""
+
+    def forward(self, x: Any) -> SparseConvTensor:
+        x.grid = None
+        return x
+
+
+def _on_features(function: Callable[[Tensor], Tensor], input: Any) -> Any:
+    return input.replace_feature(function(input.features)) if isinstance(input, SparseConvTensor) else function(input)
+
+
+class SparseBatchNorm(nn.BatchNorm1d):
+    """`torch.nn.BatchNorm1d`, on a sparse tensor's features or on a plain tensor."""
+
+    def forward(self, input: Any) -> Any:
+        if isinstance(input, SparseConvTensor) and input.features.dim() == 2:
+            return input.replace_feature(run_batch_norm(self, input.features))
+        return _on_features(super().forward, input)
+
+    def foldable_norm(self) -> nn.BatchNorm1d:
+        """Itself, for `hypervox.nn.fuse`."""
+        return self
+
+
+class SparseSyncBatchNorm(nn.SyncBatchNorm):
+    """`torch.nn.SyncBatchNorm`, on a sparse tensor's features or on a plain tensor."""
+
+    def forward(self, input: Any) -> Any:
+        return _on_features(super().forward, input)
+
+
+class SparseReLU(nn.ReLU):
+    """`torch.nn.ReLU`, on a sparse tensor's features or on a plain tensor."""
+
+    def forward(self, input: Any) -> Any:
+        return _on_features(lambda features: kernels.relu(features, self.inplace), input)
+
+    def foldable_relu(self) -> bool:
+        """True, for `hypervox.nn.fuse`."""
+        return True
+
+
+class SparseIdentity(nn.Identity):
+    """`torch.nn.Identity`, on a sparse tensor's features or on a plain tensor."""
+
+    def forward(self, input: Any) -> Any:
+        return _on_features(super().forward, input)
+
+
+def is_spconv_module(module: object) -> bool:
+    """Whether a container should give `module` the sparse tensor, and not its features."""
+    return isinstance(module, (SparseModule, SparseBatchNorm, SparseReLU))
+
+
+def is_sparse_conv(module: object) -> bool:
+    """Whether `module` is a sparse convolution of any kind."""
+    from .conv import SparseConvolution
+
+    return isinstance(module, SparseConvolution)
+
+
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    """Tell each `SparseModule` its path within `module`."""
+    for path, part in module.named_modules():
+        if isinstance(part, SparseModule):
+            part._sparse_unique_name = path

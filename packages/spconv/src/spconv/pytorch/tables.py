@@ -1,0 +1,74 @@
+"""Modules that make and merge lists of tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from hypervox import kernels
+
+from ._checks import require_rows
+from .core import SparseConvTensor
+from .functional import sparse_add
+from .modules import SparseModule
+
+__all__ = ["AddTable", "AddTableMisaligned", "ConcatTable", "JoinTable"]
+
+
+def _aligned_features(tensors: Sequence[SparseConvTensor]) -> list[Tensor]:
+    first = tensors[0]
+    for x in tensors:
+        found, expected = ([t.batch_size, *t.spatial_shape] for t in (x, first))
+        if found != expected:
+            raise ValueError(f"tensors on the grids {expected} and {found} cannot be merged row by row")
+        require_rows(x.features, first.features.shape[0])
+    return [x.features for x in tensors]
+
+
+class _Table(SparseModule):
+    def input_spatial_size(self, out_size: Any) -> Any:
+        """The same size."""
+        return out_size
+
+
+class JoinTable(_Table):
+    """Concatenates the channels of tensors that have the same rows."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        return input[0].replace_feature(kernels.concatenate(_aligned_features(input)))
+
+
+class AddTable(_Table):
+    """Adds tensors that have the same rows."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        total, *others = _aligned_features(input)
+        for other in others:
+            if other.shape[1] != total.shape[1]:
+                raise ValueError(f"tensors of {total.shape[1]} and {other.shape[1]} channels cannot be added")
+            total = kernels.add(total, other)
+        return input[0].replace_feature(total)
+
+
+class AddTableMisaligned(_Table):
+    """Adds tensors over the union of their cells."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        return sparse_add(*input)
+
+
+class ConcatTable(_Table):
+    """Gives its input to each of its modules, and lists their results."""
+
+    def add(self, module: nn.Module) -> "ConcatTable":
+        """Append a module, and return the table."""
+        self.add_module(str(len(self._modules)), module)
+        return self
+
+    def forward(self, input: Any) -> list[Any]:
+        return [module(input) for module in self._modules.values() if module is not None]
+
+    def input_spatial_size(self, out_size: Any) -> Any:
+        """What the first module says."""
+        first: Any = self._modules["0"]
+        return first.input_spatial_size(out_size)
