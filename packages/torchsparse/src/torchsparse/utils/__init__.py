@@ -1,0 +1,5 @@
+"""Small helpers, quantization and collation."""
+
+from .utils import make_divisible, make_ntuple, make_tensor
+
+__all__ = ["collate", "make_divisible", "make_ntuple", "make_tensor", "quantize", "tensor_cache"]
