@@ -15,6 +15,9 @@ void run_tasks(int64_t count, int threads, Task task, void* context);
 void* allocate(size_t bytes);
 void release(void* memory);
 
+// Returns the pool's idle pages to the system.
+void empty_cache();
+
 template <class Body>
 void parallel_for(int64_t count, int threads, Body body) {
   run_tasks(count, threads, [](void* f, int64_t task, int worker) { (*static_cast<Body*>(f))(task, worker); }, &body);

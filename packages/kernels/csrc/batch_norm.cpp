@@ -103,95 +103,106 @@ T rectified(T value) {
   return value < 0 ? T(0) : value;
 }
 
-// A row's share of a matrix's checksum. Shares add modulo 2**64, so their order is free.
-template <bool Rectify, class T>
-uint64_t row_checksum(const T* values, int64_t row, int64_t columns) {
-  std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> sum = 0, bits;
-  for (int64_t c = 0; c < columns; ++c) {
-    const T value = Rectify ? rectified(values[c]) : values[c];
-    std::memcpy(&bits, &value, sizeof bits);
-    sum += bits ^ bits >> 15;
-  }
-  return sum * (2 * static_cast<uint64_t>(row) + 1);
-}
-
-template <class T>
-uint64_t checksum(Array<T> array, int threads) {
-  const auto x = input_matrix(array);
-  std::atomic<uint64_t> total{0};
-  for_chunks(x.rows, x.columns, threads, [&](int64_t, int64_t first, int64_t last) {
-    uint64_t sum = 0;
-    for (int64_t row = first; row < last; ++row) sum += row_checksum<false>(x[row], row, x.columns);
-    total += sum;
-  });
-  return total;
-}
-
-// (x - mean) * scale + shift, with one of each per channel.
+// (x - mean) * scale + shift, with one of each per channel. Every pass takes it from here, so all round alike.
 template <class T>
 struct Affine {
   Matrix<const T> x;
   const T *mean, *scale, *shift;
-  Matrix<T> out;
 
-  Affine(const Array<T>& input, const Array<T>& means, const Array<T>& scales, const Array<T>& shifts, Array<T>& output)
+  Affine(const Array<T>& input, const Array<T>& means, const Array<T>& scales, const Array<T>& shifts)
       : x(input_matrix(input)),
         mean(sized(means, x.columns)),
         scale(sized(scales, x.columns)),
-        shift(sized(shifts, x.columns)),
-        out(output_matrix(output)) {
+        shift(sized(shifts, x.columns)) {}
+
+  T of(T value, int64_t c) const { return (value - mean[c]) * scale[c] + shift[c]; }
+
+  // Writes finish(value, flat position, channel) for every value.
+  template <class Finish>
+  void write(Array<T>& output, int threads, Finish finish) const {
+    const auto out = output_matrix(output);
     require(out.rows == x.rows && out.columns == x.columns, "the arrays' shapes do not match");
+    for_chunks(x.rows, x.columns, threads, [&](int64_t, int64_t first, int64_t last) {
+      for (int64_t row = first; row < last; ++row) write_row(row, out[row], finish);
+    });
   }
 
   template <class Finish>
-  void write_row(int64_t row, Finish finish) const {
+  void write_row(int64_t row, T* __restrict to, Finish finish) const {
     const T* from = x[row];
-    T* __restrict to = out[row];
-    for (int64_t c = 0; c < x.columns; ++c) to[c] = finish((from[c] - mean[c]) * scale[c] + shift[c], c);
+    for (int64_t c = 0; c < x.columns; ++c) to[c] = finish(of(from[c], c), row * x.columns + c, c);
   }
 };
 
-// Writes the affine map or its ReLU. If `summed`, returns the checksum of its ReLU.
+// Writes the affine map or its ReLU.
 template <class T>
-uint64_t rescale(Array<T> x, Array<T> mean, Array<T> scale, Array<T> shift, bool relu, bool summed, Array<T> out,
-                 int threads) {
-  const Affine<T> affine(x, mean, scale, shift, out);
-  std::atomic<uint64_t> total{0};
-  for_chunks(affine.x.rows, affine.x.columns, threads, [&](int64_t, int64_t first, int64_t last) {
-    uint64_t sum = 0;
+void rescale(Array<T> x, Array<T> mean, Array<T> scale, Array<T> shift, bool relu, Array<T> out, int threads) {
+  const Affine<T> affine(x, mean, scale, shift);
+  if (relu) {
+    affine.write(out, threads, [](T value, int64_t, int64_t) { return rectified(value); });
+  } else {
+    affine.write(out, threads, [](T value, int64_t, int64_t) { return value; });
+  }
+}
+
+template <class T>
+bool row_rectifies_to(const Affine<T>& affine, const T* from, const T* expected) {
+  std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> differing = 0, ours, theirs;
+  for (int64_t c = 0; c < affine.x.columns; ++c) {
+    const T value = rectified(affine.of(from[c], c));
+    std::memcpy(&ours, &value, sizeof ours);
+    std::memcpy(&theirs, expected + c, sizeof theirs);
+    differing |= ours ^ theirs;
+  }
+  return !differing;
+}
+
+// Whether the ReLU of the affine map has every bit of `candidate`. With `copy`, x is copied there and read from there.
+template <class T>
+bool rectifies_to(Array<T> x, Array<T> mean, Array<T> scale, Array<T> shift, Array<T> candidate,
+                  std::optional<Array<T>> copy, int threads) {
+  const Affine<T> affine(x, mean, scale, shift);
+  const int64_t columns = affine.x.columns;
+  const T* expected = sized(candidate, x.size());
+  T* kept = sized(copy, x.size()) ? copy->mutable_data() : nullptr;
+  const T* source = kept ? kept : affine.x.data;
+  std::atomic<bool> same{true};
+  for_chunks(affine.x.rows, columns, threads, [&](int64_t, int64_t first, int64_t last) {
     for (int64_t row = first; row < last; ++row) {
-      if (relu) {
-        affine.write_row(row, [](T value, int64_t) { return rectified(value); });
-      } else {
-        affine.write_row(row, [](T value, int64_t) { return value; });
-      }
-      if (summed) sum += row_checksum<true>(affine.out[row], row, affine.x.columns);
+      if (kept) std::copy_n(affine.x[row], columns, kept + row * columns);
+      if (!row_rectifies_to(affine, source + row * columns, expected + row * columns)) same = false;
     }
-    total += sum;
   });
-  return total;
+  return same;
+}
+
+// Writes the gradient where the affine map is positive or NaN, and 0 elsewhere, as torch's ReLU does.
+template <class T>
+void rectified_gradient(Array<T> x, Array<T> mean, Array<T> scale, Array<T> shift, Array<T> gradient_array,
+                        Array<T> out, int threads) {
+  const T* gradient = sized(gradient_array, x.size());
+  Affine<T>(x, mean, scale, shift).write(out, threads, [gradient](T value, int64_t at, int64_t) {
+    const T passed = gradient[at];  // Read on both sides of the choice, or the loop is not vectorised.
+    return value <= 0 ? T(0) : passed;
+  });
 }
 
 // Writes the affine map plus gradient * gain.
 template <class T>
 void input_gradient(Array<T> x, Array<T> mean, Array<T> scale, Array<T> shift, Array<T> gradient_array,
                     Array<T> gain_array, Array<T> out, int threads) {
-  const Affine<T> affine(x, mean, scale, shift, out);
-  const int64_t columns = affine.x.columns;
-  const T *gradient = sized(gradient_array, x.size()), *gain = sized(gain_array, columns);
-  for_chunks(affine.x.rows, columns, threads, [&](int64_t, int64_t first, int64_t last) {
-    for (int64_t row = first; row < last; ++row) {
-      affine.write_row(row, [from = gradient + row * columns, gain](T value, int64_t c) { return value + from[c] * gain[c]; });
-    }
-  });
+  const Affine<T> affine(x, mean, scale, shift);
+  const T *gradient = sized(gradient_array, x.size()), *gain = sized(gain_array, affine.x.columns);
+  affine.write(out, threads, [gradient, gain](T value, int64_t at, int64_t c) { return value + gradient[at] * gain[c]; });
 }
 
 template <class T>
 void bind(py::module_& module) {
   module.def("moments", moments<T>);
   module.def("gradient_sums", gradient_sums<T>);
-  module.def("checksum", checksum<T>);
   module.def("rescale", rescale<T>);
+  module.def("rectifies_to", rectifies_to<T>);
+  module.def("rectified_gradient", rectified_gradient<T>);
   module.def("input_gradient", input_gradient<T>);
 }
 

@@ -2,9 +2,7 @@
 
 import pytest
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
 from hypervox import kernels
 
@@ -80,62 +78,33 @@ def test_row_operations_match_torch(rows, dtype):
     torch.testing.assert_close(kernels.relu(a), a.clamp(min=0))
 
 
-def test_relu_in_place_leaves_a_leaf_as_it_was():
-    leaf = torch.tensor([[-1.0]], requires_grad=True)
-    with pytest.raises(RuntimeError, match="leaf"):
-        kernels.relu(leaf, inplace=True)
-    assert leaf.item() == -1
+def view_made_without_gradients(x):
+    with torch.no_grad():
+        return x[:]
 
 
-def unit_gradients(norm, relu, product, wrap=lambda unit, x: unit(x)):
-    """Gradients of norm, ReLU and product, and whether the ReLU's output outlived the forward pass."""
-    x, weight, bias, kernel = (
-        normal(*shape, seed=seed).requires_grad_() for seed, shape in enumerate([(6, 3), (3,), (3,), (1, 3, 2)])
-    )
-    seen = []
-
-    def unit(x):
-        hidden = relu(norm(x, None, None, weight, bias, True))
-        seen.append(StorageWeakRef(hidden.untyped_storage()))
-        return product(hidden, kernel)
-
-    out = wrap(unit, x)
-    kept = not seen[0].expired()
-    first = torch.autograd.grad(out.square().sum(), [x, weight, bias, kernel], create_graph=True)
-    return [*first, *torch.autograd.grad(sum(g.square().sum() for g in first), [x, weight, bias, kernel])], kept
+@pytest.mark.parametrize("protected", ["leaf", "view of a leaf", "one of several views", "view without gradients"])
+def test_refused_relu_in_place_changes_nothing(protected):
+    leaf = torch.full((2, 2), -1.0, requires_grad=True)
+    target = {
+        "leaf": lambda: leaf,
+        "view of a leaf": lambda: leaf[:],
+        "one of several views": lambda: leaf.clone().split(1)[0],
+        "view without gradients": lambda: view_made_without_gradients(leaf.clone()),
+    }[protected]()
+    with pytest.raises(RuntimeError, match=r"leaf|view"):
+        kernels.relu(target, inplace=True)
+    assert (target.detach() == -1).all()
 
 
-@pytest.mark.parametrize("inplace", [True, False])
-@pytest.mark.parametrize("checkpointed", [True, False])
-def test_rectified_norm_is_recomputed_rather_than_kept(inplace, checkpointed):
-    expected, kept_by_torch = unit_gradients(functional.batch_norm, torch.relu, lambda x, w: x @ w[0])
-    wrap = [lambda unit, x: checkpoint(unit, x, use_reentrant=False)] if checkpointed else []
-    found, kept = unit_gradients(kernels.batch_norm, lambda x: kernels.relu(x, inplace), kernels.convolution, *wrap)
-    torch.testing.assert_close(found, expected)
-    assert kept_by_torch and not kept
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [lambda x: x.data.sub_(1), lambda x: x.data.copy_(x.flip(0)), lambda x: setattr(x, "data", x.detach().sign())],
-)
-@pytest.mark.parametrize("after_relu", [True, False])
-def test_features_edited_behind_autograd_are_not_recomputed(edit, after_relu):
-    def edited(x):
-        edit(x)
-        return x
-
-    def with_edit(relu):
-        return (lambda x: edited(relu(x))) if after_relu else (lambda x: relu(edited(x)))
-
-    expected, _ = unit_gradients(functional.batch_norm, with_edit(torch.relu), lambda x, w: x @ w[0])
-    found, _ = unit_gradients(kernels.batch_norm, with_edit(kernels.relu), kernels.convolution)
-    torch.testing.assert_close(found[3], expected[3])
-
-
-def test_changing_the_input_of_a_recomputed_norm_is_an_error():
-    x, kernel = normal(6, 3).requires_grad_() * 2, normal(1, 3, 2).requires_grad_()
-    out = kernels.convolution(kernels.relu(kernels.batch_norm(x, None, None, training=True)), kernel)
-    x.add_(1)
-    with pytest.raises(RuntimeError, match="inplace"):
-        torch.autograd.grad(out.sum(), kernel)
+@pytest.mark.parametrize("backends", [("cpp", "cpp"), ("cpp", "reference"), ("reference", "cpp")])
+@pytest.mark.parametrize(("rows", "training"), [(1, False), (5, False), (5, True)])
+def test_later_training_leaves_the_gradient_of_an_earlier_call(rows, training, backends):
+    x, weight = normal(rows, 3).requires_grad_(), normal(3, seed=1).requires_grad_()
+    running = normal(3, seed=2), normal(3, seed=3).exp()
+    alone = functional.batch_norm(x, *(part.clone() for part in running), weight, None, training)
+    with kernels.use_backend(backends[0]):
+        out = kernels.batch_norm(x, *running, weight, None, training)
+    with kernels.use_backend(backends[1]):
+        kernels.batch_norm(normal(9, 3), *running, training=True)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), [x, weight]) for y in (out, alone)))

@@ -13,6 +13,11 @@ def allocate(size: int) -> NDArray[np.uint8]:
     return _native.allocate(size)
 
 
+def empty_cache() -> None:
+    """Return the idle memory of the CPU's pool to the system. Arrays and tensors that are in use stay as they are."""
+    _native.empty_cache()
+
+
 def native_runtime() -> object:
     """Return the capsule ``hypervox.runtime.v1``, through which another extension uses this pool and thread team."""
     return _native.runtime

@@ -1,7 +1,10 @@
 """Sparse operators for PyTorch: C++ on CPU, Triton on CUDA."""
 
+from hypervox.coords import empty_cache
+
 from . import _former_modules  # noqa: F401
 from ._backends import backend_for, use_backend
+from ._registry import needs_gradient
 from ._values import CellSet, KernelMap
 from .cpu.instructions import instruction_set, instruction_sets, use_instruction_set
 from .ops.add import add
@@ -28,12 +31,14 @@ __all__ = [
     "cell_set",
     "concatenate",
     "convolution",
+    "empty_cache",
     "gather_reduce",
     "generate",
     "instruction_set",
     "instruction_sets",
     "kernel_map",
     "lookup",
+    "needs_gradient",
     "neighbour_table",
     "relu",
     "scatter_sum",

@@ -1,24 +1,88 @@
-"""The one place where operators are registered with torch."""
+"""The one place where operators are registered with torch, and the rule for when a call may skip its dispatcher."""
 
+import contextlib
+import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
+from torch import Tensor
+from torch.autograd import forward_ad, profiler
+from torch.utils._pytree import tree_map
+
+from ._autograd import Derivatives
+from ._flops import register_flops
 
 _LIBRARY = torch.library.Library("hypervox", "DEF")
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def is_eager(*tensors: object) -> bool:
-    """Whether the tensors hold real data and nothing is tracing, so that a call need not pass the dispatcher."""
+def is_traced(tensor: Tensor) -> bool:
+    """Whether the tensor's sizes may be symbols, or a program may be recorded for other sizes."""
+    return _is_recording() or type(tensor) not in _PLAIN_TYPES or tensor.is_meta
+
+
+def _is_recording() -> bool:
+    return bool(torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+
+
+def _is_plain(value: Any) -> bool:
+    """False for a tensor whose values are not simply in its storage, and for a list that starts with one."""
+    kind = type(value)
+    if kind in _PLAIN_TYPES:
+        # The wrappers of `torch.func` have the plain type, and may outlive their transform in a cache.
+        return torch._C._has_storage(value) and not (
+            value.is_meta or value._is_zerotensor() or torch._is_functional_tensor(value)
+        )
+    if kind is list or kind is tuple:
+        return not value or _is_plain(value[0])
+    return not issubclass(kind, Tensor)
+
+
+def is_eager(*values: object) -> bool:
+    """Whether a kernel may read the tensors' memory: nothing records, transforms or carries tangents."""
     return not (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._get_tracing_state()
-        or any(isinstance(t, torch.Tensor) and (type(t) not in _PLAIN_TYPES or t.is_meta) for t in tensors)
+        _is_recording() or torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    ) and all(map(_is_plain, values))
+
+
+def _is_watched() -> bool:
+    return profiler._is_profiler_enabled or torch._C._is_torch_function_mode_enabled()
+
+
+def profiled(name: str) -> contextlib.AbstractContextManager[Any]:
+    """Name, for a running profiler, work that is no registered operator."""
+    return profiler.record_function(f"hypervox::{name}") if profiler._is_profiler_enabled else contextlib.nullcontext()
+
+
+def needs_gradient(*tensors: Tensor) -> bool:
+    """Whether a backward pass may reach an operator on these tensors, so that it needs its reverse map.
+
+    `requires_grad` alone cannot tell: inside `torch.func` it speaks only of the innermost transform.
+    """
+    return torch.is_grad_enabled() and (
+        any(tensor.requires_grad for tensor in tensors)
+        or (not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active())
+    )
+
+
+def _map_in_turn(operator: Any, batch: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Any, Any]:
+    def item(place: int) -> Any:
+        return operator(
+            *(x.select(axis, place) if isinstance(axis, int) else x for x, axis in zip(inputs, axes, strict=True))
+        )
+
+    results = tree_map(lambda *parts: torch.stack(parts), *map(item, range(batch.batch_size)))
+    return results, tree_map(lambda _: 0, results)
+
+
+def _refuse_mapping(operator: Any, *_: object) -> None:
+    raise NotImplementedError(
+        f"vmap cannot map {operator.name()} over coordinates, since each item would have rows of its own: "
+        "map over features or weights, or join the samples by their batch index"
     )
 
 
@@ -26,41 +90,26 @@ def define(
     schema: str,
     run: Callable[P, R],
     fake: Callable[P, R],
-    save: Callable[Concatenate[Any, R, P], None] | None = None,
-    derivative: Callable[..., tuple[Any, ...]] | None = None,
+    derivatives: Derivatives[P, R] | None = None,
+    flops: Callable[P, int] | None = None,
 ) -> Callable[P, R]:
     """Register `hypervox::<schema>` and return a function that calls it with positional arguments.
 
-    `save(ctx, output, *inputs)` and `derivative(ctx, *gradients)` make it differentiable; the derivative may leave
-    off trailing Nones. Eager calls skip the dispatcher, which costs more than a small kernel does.
+    An eager call that nothing watches skips the dispatcher, which costs more than a small kernel does.
     """
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     operator = getattr(torch.ops.hypervox, name).default
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"hypervox::{name}", fake, lib=_LIBRARY)
-    if save is None or derivative is None:
-        return cast(Any, lambda *inputs: (cast(Any, run) if is_eager(inputs[0]) else operator)(*inputs))
+    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    mapping = _map_in_turn if derivatives else _refuse_mapping
+    torch.library.register_vmap(operator, functools.partial(mapping, operator), lib=_LIBRARY)
+    register_flops(operator, flops)
+    direct: Callable[..., R] = run
+    if derivatives:
+        direct, dispatched = derivatives.attach(operator, run)
+        _LIBRARY.impl(name, dispatched, "Autograd", with_keyset=True)
 
-    def forward(ctx: Any, *arguments: Any) -> Any:
-        output = arguments[-1](*arguments[:-1])
-        cast(Any, save)(ctx, output, *arguments[:-1])
-        return output
+    def call(*inputs: Any) -> R:
+        return direct(*inputs) if is_eager(*inputs) and not _is_watched() else operator(*inputs)
 
-    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[Any, ...]:
-        found = derivative(ctx, *gradients)
-        return found + (None,) * (len(ctx.needs_input_grad) - len(found))
-
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    function: Any = type(name.title().replace("_", ""), (torch.autograd.Function,), methods)
-
-    def with_autograd(compute: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
-        if torch.is_grad_enabled() and any(isinstance(t, torch.Tensor) and t.requires_grad for t in inputs):
-            return function.apply(*inputs, compute)
-        return compute(*inputs)
-
-    def below_autograd(*inputs: Any) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            return operator(*inputs)
-
-    _LIBRARY.impl(name, lambda *inputs: with_autograd(below_autograd, inputs), "Autograd")
-    return cast(Any, lambda *inputs: with_autograd(run, inputs) if is_eager(*inputs[:2]) else operator(*inputs))
+    return cast(Callable[P, R], call)

@@ -3,7 +3,7 @@
 from .batch_norm import batch_norm
 from .convolution import convolution, weight_gradient
 from .gather import gather_max, gather_products, gather_sum, reverse_links
-from .maps import fake_kernel_map, kernel_map, neighbour_table
+from .maps import count_pairs, fake_kernel_map, kernel_map, neighbour_table
 from .replay import drop_saved
 from .rows import add, concatenate, relu
 from .sets import generate, sort_order, stride, unique
@@ -13,6 +13,7 @@ __all__ = [
     "batch_norm",
     "concatenate",
     "convolution",
+    "count_pairs",
     "drop_saved",
     "fake_kernel_map",
     "gather_max",

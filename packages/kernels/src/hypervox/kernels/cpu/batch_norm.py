@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from .. import _native, reference
-from .buffers import are_matrices, array, empty
-from .replay import Replay, offers
+from .._registry import is_eager, profiled
+from .buffers import are_matrices, array, empty, view
+from .replay import Affine, note_norm
 
 
 def batch_norm(
@@ -21,42 +22,48 @@ def batch_norm(
     eps: float,
 ) -> Tensor:
     state = (mean, variance, weight, bias)
-    ordinary = (
+    if not _is_ordinary(features, *state, training):
+        return reference.batch_norm(features, *state, training, momentum, eps)
+    with profiled("batch_norm"):
+        if training or mean is None or variance is None:
+            own_mean, own_variance = _moments(features)
+            _track(mean, own_mean, momentum)
+            _track(variance, own_variance * (len(features) / (len(features) - 1)), momentum)
+            mean, variance = own_mean, own_variance
+        weight = torch.ones_like(mean) if weight is None else weight
+        bias = torch.zeros_like(mean) if bias is None else bias
+        return _normalise(features, weight, bias, mean, variance, eps, training)
+
+
+def _is_ordinary(
+    features: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+) -> bool:
+    """Whether the C++ serves. torch takes the other types, and names the fault in wrong arguments."""
+    return (
         are_matrices(features)
-        and features.shape[0] > 1
+        and features.shape[0] > (1 if training else 0)
+        and all(training if running is None else not running.requires_grad for running in (mean, variance))
         and all(
             part is None or (part.is_cpu and part.dtype == features.dtype and part.shape == features.shape[1:])
-            for part in state
+            for part in (mean, variance, weight, bias)
         )
     )
-    if ordinary and training:
-        own_mean, own_variance = _moments(features)
-        _track(mean, own_mean, momentum)
-        _track(variance, own_variance * (len(features) / (len(features) - 1)), momentum)
-        mean, variance = own_mean, own_variance
-    if not ordinary or mean is None or variance is None:
-        return reference.batch_norm(features, *state, training, momentum, eps)
-    weight = torch.ones_like(mean) if weight is None else weight
-    return _normalise(features, weight, torch.zeros_like(mean) if bias is None else bias, mean, variance, eps, training)
 
 
 def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
     if running is not None:
-        running.add_((value - running) * momentum)
+        # Unseen by autograd, as in torch, whose own norm saves these in training and never reads them.
+        running.data.add_((value - running) * momentum)
 
 
 def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
     mean, variance = _native.moments(array(features), torch.get_num_threads())
     return torch.from_numpy(mean), torch.from_numpy(variance)
-
-
-def _rescale(
-    features: Tensor, mean: Tensor, scale: Tensor, shift: Tensor, relu: bool = False, checksum: bool = False
-) -> tuple[Tensor, int]:
-    """``(features - mean) * scale + shift`` or its ReLU, and if asked, the checksum of its ReLU."""
-    out = empty(features.shape, features.dtype)
-    arrays = map(array, (features, mean, scale, shift))
-    return out, _native.rescale(*arrays, relu, checksum, out.numpy(), torch.get_num_threads())
 
 
 def _normalise(
@@ -66,12 +73,11 @@ def _normalise(
     inverse_spread = (variance + eps).rsqrt()
     scale = inverse_spread * weight.detach()
     if not (torch.is_grad_enabled() and (features.requires_grad or weight.requires_grad or bias.requires_grad)):
-        return _rescale(features, mean, scale, bias)[0]
+        return Affine(features, mean, scale, bias).values()
     # A running mean, like the bias, may change in place before the backward pass.
-    source, mean, shift = features.detach(), mean.clone(), bias.detach().clone()
-    values, checksum = _rescale(source, mean, scale, shift, checksum=True)
-    out = _Normalise.apply(features, weight, bias, mean, inverse_spread, eps, own_moments, [values])
-    offers[out] = Replay(lambda: _rescale(source, mean, scale, shift, relu=True)[0], checksum, source, source._version)
+    affine = Affine(features.detach(), mean.clone(), scale, bias.detach().clone())
+    out = _Normalise.apply(features, weight, bias, affine.mean, inverse_spread, eps, own_moments, [affine.values()])
+    note_norm(out, affine)
     return out
 
 
@@ -97,23 +103,26 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, weight, mean, inverse_spread = ctx.saved_tensors
-        twice = torch.is_grad_enabled()  # A second derivative is wanted, so torch must see every step.
-        if twice:
+        # For a second derivative or a transform, torch must see every step.
+        in_torch = torch.is_grad_enabled() or not is_eager(gradient, features)
+        if in_torch:
             if ctx.own_moments:
                 variance, mean = torch.var_mean(features, 0, correction=0)
                 inverse_spread = (variance + ctx.eps).rsqrt()
             total, centred_total = gradient.sum(0), (gradient * (features - mean)).sum(0)
         else:
-            gradient = torch.from_numpy(array(gradient))
-            sums = _native.gradient_sums(array(features), array(gradient), array(mean), torch.get_num_threads())
+            packed = array(gradient)
+            sums = _native.gradient_sums(array(features), packed, array(mean), torch.get_num_threads())
             total, centred_total = torch.from_numpy(sums[0]), torch.from_numpy(sums[1])
         gain = inverse_spread * weight
-        share = gain * (-1 / len(features) if ctx.own_moments else 0)
+        share = gain * (-1 / len(features))
         scale, shift = share * centred_total * inverse_spread**2, share * total
-        if twice:
+        found = None if in_torch else empty(features.shape, features.dtype)
+        if not ctx.own_moments:
+            found = torch.mul(gradient, gain, out=found)
+        elif found is None:
             found = (features - mean) * scale + shift + gradient * gain
         else:
-            found = empty(features.shape, features.dtype)
-            arrays = map(array, (features, mean, scale, shift, gradient, gain))
-            _native.input_gradient(*arrays, found.numpy(), torch.get_num_threads())
+            arrays = map(array, (features, mean, scale, shift))
+            _native.input_gradient(*arrays, packed, array(gain), view(found), torch.get_num_threads())
         return found, centred_total * inverse_spread, total, None, None, None, None, None

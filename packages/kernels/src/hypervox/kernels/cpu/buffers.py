@@ -3,20 +3,24 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hypervox import coords
 
+from .. import _native
+
 _SMALLEST_POOLED = 2**17
+_NUMPY_TYPES = {getattr(torch, name): np.dtype(name) for name in ("float32", "float64", "int32", "int64")}
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """An uninitialised tensor. Large ones come from the pool, which spares them a page fault every 4 KiB."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _SMALLEST_POOLED or dtype == torch.bfloat16:  # NumPy has no bfloat16.
+    if size < _SMALLEST_POOLED or dtype not in _NUMPY_TYPES:
         return torch.empty(shape, dtype=dtype, device="cpu")
-    return torch.from_numpy(coords.allocate(size).view(str(dtype).removeprefix("torch.")).reshape(shape))
+    return torch.from_numpy(coords.allocate(size).view(_NUMPY_TYPES[dtype]).reshape(shape))
 
 
 def compute_type(dtype: torch.dtype) -> torch.dtype:
@@ -24,14 +28,21 @@ def compute_type(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
+def view(tensor: Tensor) -> Any:
+    """The tensor as a NumPy array. `Tensor.numpy` would forbid resizing its storage for ever, as FSDP must."""
+    if not tensor.is_cpu or tensor.dtype not in _NUMPY_TYPES:
+        raise TypeError(f"the C++ back end cannot read a tensor of {tensor.dtype} on {tensor.device}")
+    storage, layout = tensor.untyped_storage(), (tensor.storage_offset(), tensor.shape, tensor.stride())
+    return _native.borrow(storage, storage.data_ptr(), storage.nbytes(), _NUMPY_TYPES[tensor.dtype], *layout)
+
+
 def array(tensor: Tensor | None, dtype: torch.dtype | None = None) -> Any:
     """A C-ordered NumPy view of the tensor in `dtype`, or of a copy where there is no such view."""
     if tensor is None:
         return None
-    tensor = tensor.detach()
-    if not tensor.is_contiguous() or dtype not in (None, tensor.dtype):
-        tensor = empty(tensor.shape, dtype or tensor.dtype).copy_(tensor)
-    return tensor.resolve_neg().numpy()
+    if tensor.is_cpu and (tensor.is_neg() or not tensor.is_contiguous() or dtype not in (None, tensor.dtype)):
+        tensor = empty(tensor.shape, dtype or tensor.dtype).copy_(tensor.detach())
+    return view(tensor)
 
 
 def as_tensor(values: object) -> Tensor:

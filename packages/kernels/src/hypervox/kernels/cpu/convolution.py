@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .buffers import array, compute_type, empty
+from .buffers import array, compute_type, empty, view
 from .maps import BLOCK_ROWS
 
 
@@ -21,7 +21,7 @@ def convolution(
 ) -> Tensor:
     dtype = compute_type(features.dtype)
     out = empty((len(parts[0] if parts else features), weight.shape[2]), dtype)
-    weights = weight.detach().to(dtype).resolve_neg().numpy()  # Packing reads any strides.
+    weights = view(weight.to(dtype).resolve_neg())  # Packing reads any strides.
     _native.convolve(
         array(features, dtype),
         weights[::-1] if mirrored else weights,
@@ -30,7 +30,7 @@ def convolution(
         relu,
         [array(part) for part in parts],
         BLOCK_ROWS,
-        out.numpy(),
+        view(out),
         torch.get_num_threads(),
     )
     return out.to(features.dtype)
@@ -45,7 +45,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
         [array(part) for part in parts],
         BLOCK_ROWS,
         mirrored,
-        out.numpy(),
+        view(out),
         torch.get_num_threads(),
     )
     return out.to(features.dtype)

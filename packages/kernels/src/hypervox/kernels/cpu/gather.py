@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .buffers import array, compute_type, empty
+from .buffers import array, compute_type, empty, view
 
 
 def _outputs(index: Tensor, starts: Tensor | None) -> int:
@@ -30,7 +30,7 @@ def gather_sum(
     out = empty((_outputs(index, starts), features.shape[1]), dtype)
     factors = array(entries), array(weights, dtype), array(chosen)
     _native.gather_sum(
-        array(features, dtype), *_links(index, starts), *factors, mean, out.numpy(), torch.get_num_threads()
+        array(features, dtype), *_links(index, starts), *factors, mean, view(out), torch.get_num_threads()
     )
     return out.to(features.dtype)
 
@@ -39,7 +39,7 @@ def gather_max(features: Tensor, index: Tensor, starts: Tensor | None, track: bo
     dtype = compute_type(features.dtype)
     out = empty((_outputs(index, starts), features.shape[1]), dtype)
     chosen = empty((len(out) if track else 0, features.shape[1]), torch.int32)
-    results = out.numpy(), chosen.numpy() if track else None
+    results = view(out), view(chosen) if track else None
     _native.gather_max(array(features, dtype), *_links(index, starts), *results, torch.get_num_threads())
     return out.to(features.dtype), chosen
 
@@ -50,12 +50,12 @@ def gather_products(
     dtype = compute_type(features.dtype)
     out = empty((index.shape[1], features.shape[1]) if per_channel else (index.numel(),), dtype)
     _native.gather_products(
-        array(features, dtype), array(gradient, dtype), *_links(index, starts), out.numpy(), torch.get_num_threads()
+        array(features, dtype), array(gradient, dtype), *_links(index, starts), view(out), torch.get_num_threads()
     )
     return out
 
 
 def reverse_links(index: Tensor, starts: Tensor | None, rows: int) -> tuple[Tensor, Tensor, Tensor]:
     readers, bounds, entries = (empty((size,), torch.int32) for size in (index.numel(), rows + 1, index.numel()))
-    _native.reverse_links(*_links(index, starts), readers.numpy(), bounds.numpy(), entries.numpy())
+    _native.reverse_links(*_links(index, starts), view(readers), view(bounds), view(entries))
     return readers, bounds, entries

@@ -63,3 +63,7 @@ def fake_kernel_map(target: Tensor, volume: int, training: bool) -> list[Tensor]
     starts, pairs = (torch.library.get_ctx().new_dynamic_size() for _ in range(2))
     order = target.new_empty(target.shape[0])
     return [order, target.new_empty(starts, dtype=torch.int64), target.new_empty(pairs), target.new_empty(pairs)]
+
+
+def count_pairs(parts: Sequence[Tensor]) -> int:
+    return len(parts[-1])

@@ -1,51 +1,90 @@
-"""Recomputing, in place of keeping, what a backward pass needs.
+"""Recomputing, in place of keeping, the output of a ReLU that follows a batch norm.
 
-Batch norm keeps its input anyway, and one cheap pass over that gives the following ReLU's output again. Dropping those
-outputs saves a quarter of a U-Net's activations.
+The norm keeps its input anyway, and one cheap pass over that gives the ReLU's output again. Dropping those outputs
+saves a quarter of a U-Net's activations.
+
+A caller can edit any tensor that it has seen, and through `.data` or NumPy leave no trace. So a replay reads only
+copies that no caller has seen, and stands in for a tensor only after every bit of the two has been compared. The norm
+then keeps the same copy of its input, which frees the original.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _native
-from .buffers import array
+from .._registry import is_eager, profiled
+from .buffers import array, empty, view
 
 
-class Replay(NamedTuple):
-    """How to get the ReLU of a batch norm's output from its input, and the checksum of the result."""
+class Affine(NamedTuple):
+    """``(source - mean) * scale + shift``, with one of each per channel."""
 
-    compute: Callable[[], Tensor]
-    checksum: int
     source: Tensor
+    mean: Tensor
+    scale: Tensor
+    shift: Tensor
+
+    def values(self, relu: bool = False) -> Tensor:
+        out = empty(self.source.shape, self.source.dtype)
+        _native.rescale(*map(array, self), relu, view(out), torch.get_num_threads())
+        return out
+
+    def rectified(self) -> Tensor:
+        if is_eager():
+            return self.values(relu=True)
+        return ((self.source.detach() - self.mean) * self.scale + self.shift).relu()  # The same roundings.
+
+    def rectifies_to(self, tensor: Tensor, copy: Tensor | None = None) -> bool:
+        """Whether `rectified` has the very bits of `tensor`. The same pass can copy the source."""
+        if tensor.shape != self.source.shape or tensor.dtype != self.source.dtype or not tensor.is_cpu:
+            return False
+        with profiled("compare_replay"):
+            return _native.rectifies_to(*map(array, (*self, tensor, copy)), torch.get_num_threads())
+
+
+class Norm(NamedTuple):
+    """A batch norm whose source is still its caller's tensor."""
+
+    affine: Affine
     source_version: int
-
-    def run(self) -> Tensor:
-        if self.source._version != self.source_version:
-            raise RuntimeError("the input of a batch norm, which gradients need, was modified by an inplace operation")
-        return self.compute()
+    node: Any
 
 
-# The replay that may give a tensor, or its ReLU.
-offers = WeakIdKeyDictionary()
+_norms = WeakIdKeyDictionary()  # By their outputs.
+_replays = WeakIdKeyDictionary()  # By the outputs of ReLUs.
 
 
-def replace_saved(output: Tensor, saved: Tensor, replay: Replay | None) -> bool:
-    """Swap `saved`, the first tensor that `output` saved, for its replay, and say whether that worked."""
-    if replay is None or output.grad_fn is None or saved.shape != replay.source.shape:
-        return False
-    # Version counters would miss edits through `.data` or NumPy.
-    if saved.dtype != replay.source.dtype or _native.checksum(array(saved), torch.get_num_threads()) != replay.checksum:
-        return False
-    try:
-        output.grad_fn._raw_saved_tensors[0].register_hooks(lambda _: replay, Replay.run)  # type: ignore[attr-defined]
-    except RuntimeError:  # Nothing was saved there, or hooks such as checkpointing's have it already.
-        return False
-    return True
+def note_norm(output: Tensor, affine: Affine) -> None:
+    """`affine` gave `output`, whose first saved tensor is the source. Its other parts are private."""
+    _norms[output] = Norm(affine, affine.source._version, output.grad_fn)
+
+
+def adopt_relu(features: Tensor, output: Tensor) -> None:
+    """If a norm's replay gives `output`, make the ReLU keep the source in its place, and the rest as `ctx.channels`."""
+    norm, node = _norms.pop(features, None), output.grad_fn
+    # After an edit that autograd saw, the norm must go on to raise torch's error.
+    if norm is None or node is None or norm.affine.source._version != norm.source_version:
+        return
+    copy = empty(output.shape, output.dtype)
+    if norm.affine.rectifies_to(output, copy) and _replace_first_saved(node, copy.detach):
+        node.channels = norm.affine[1:]  # type: ignore[attr-defined]
+        _replace_first_saved(norm.node, copy.detach)
+        _replays[output] = norm.affine._replace(source=copy)
 
 
 def drop_saved(output: Tensor, saved: Tensor) -> None:
-    replace_saved(output, saved, offers.get(saved))
+    replay = _replays.get(saved)
+    if replay is not None and replay.rectifies_to(saved):
+        _replace_first_saved(output.grad_fn, replay.rectified)
+
+
+def _replace_first_saved(node: Any, compute: Callable[[], Tensor]) -> bool:
+    try:
+        node._raw_saved_tensors[0].register_hooks(lambda _: None, lambda _: compute())
+    except RuntimeError:  # It has been freed, or hooks such as checkpointing's have it already.
+        return False
+    return True

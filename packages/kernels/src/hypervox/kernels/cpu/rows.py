@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import reference
-from . import replay
-from .buffers import are_matrices, empty
+from .. import _native, reference
+from .._registry import is_eager
+from .buffers import are_matrices, array, empty, view
+from .replay import Affine, adopt_relu
 
 
 def add(first: Tensor, second: Tensor) -> Tensor:
@@ -39,21 +40,18 @@ class _Concatenate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         slices = gradient.split(ctx.widths, 1)
-        if torch.is_grad_enabled():
+        if torch.is_grad_enabled() or not is_eager(gradient):
             return slices
         # A skip connection's slice would otherwise keep the whole gradient alive until the encoder's turn.
         return tuple(empty(part.shape, part.dtype).copy_(part) for part in slices)
 
 
 def relu(features: Tensor, inplace: bool) -> Tensor:
-    # torch refuses to change a leaf before it writes; a Function is checked only afterwards.
-    if not are_matrices(features) or (inplace and features.is_leaf):
+    # torch refuses to change a leaf, or some kinds of view, before it writes; a Function is checked only afterwards.
+    if not are_matrices(features) or (inplace and (features.is_leaf or features._is_view())):
         return reference.relu(features, inplace)
-    offer = replay.offers.pop(features, None)
     out = _Relu.apply(features, inplace)
-    if replay.replace_saved(out, out, offer):
-        replay.offers[out] = offer
-        out.grad_fn.replayed = True
+    adopt_relu(features, out)
     return out
 
 
@@ -64,14 +62,18 @@ class _Relu(torch.autograd.Function):
             ctx.mark_dirty(features)
         out = features.relu_() if inplace else torch.clamp_min(features, 0, out=empty(features.shape, features.dtype))
         ctx.save_for_backward(out)
-        ctx.replayed = False
+        ctx.channels = None
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        (out,) = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            return torch.ops.aten.threshold_backward(gradient, out, 0), None
-        # A replayed output is a fresh copy that nothing else sees.
-        room = out.detach() if ctx.replayed else empty(out.shape, out.dtype)
-        return torch.ops.aten.threshold_backward(gradient, out, 0, grad_input=room), None
+        (saved,) = ctx.saved_tensors
+        replay = Affine(saved, *ctx.channels) if ctx.channels else None
+        if torch.is_grad_enabled() or not is_eager(gradient, saved):
+            return torch.ops.aten.threshold_backward(gradient, replay.rectified() if replay else saved, 0), None
+        found = empty(saved.shape, saved.dtype)
+        if replay:
+            _native.rectified_gradient(*map(array, (*replay, gradient)), view(found), torch.get_num_threads())
+        else:
+            torch.ops.aten.threshold_backward(gradient, saved, 0, grad_input=found)
+        return found, None

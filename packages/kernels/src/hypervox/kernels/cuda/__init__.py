@@ -1,6 +1,6 @@
 """The Triton back end. Importing it imports Triton, so only `load_backend` does."""
 
-from ..reference import add, batch_norm, concatenate, drop_saved, relu
+from ..reference import add, batch_norm, concatenate, count_pairs, drop_saved, relu
 from .convolution import convolution
 from .gather import gather_max, gather_sum
 from .gather_products import gather_products
@@ -14,6 +14,7 @@ __all__ = [
     "batch_norm",
     "concatenate",
     "convolution",
+    "count_pairs",
     "drop_saved",
     "fake_kernel_map",
     "gather_max",

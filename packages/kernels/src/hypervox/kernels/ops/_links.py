@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from .._backends import load_backend
+from .._flops import holds_values
 from .._protocol import Backend
-from .._registry import is_eager
+from .._registry import is_traced
 
 LINKS = "Tensor index, Tensor? starts"
 _MAX_ENTRIES = 2**31 - 1
@@ -46,8 +47,22 @@ def check_links(features: Tensor, index: Tensor, starts: Tensor | None, *others:
 
 def weighted(features: Tensor, weights: Tensor, shape: tuple[int, ...], name: str) -> tuple[Tensor, Tensor]:
     """The features and weights in the types that the operators take."""
-    if weights.dim() != len(shape) or (is_eager(weights) and weights.shape != shape):
+    if weights.dim() != len(shape) or (not is_traced(weights) and weights.shape != shape):
         raise ValueError(f"{name} must have the shape {tuple(shape)}, not {tuple(weights.shape)}")
     if not features.is_floating_point():
         features = features.to(wide(weights.dtype))
     return features, weights.to(wide(features.dtype))
+
+
+def pick(values: Tensor, index: Tensor, chosen: Tensor) -> Tensor:
+    """For each output and channel, the value that its `chosen` entry names, or 0 if it has none."""
+    # Whatever is absent reads a first row of zeros.
+    rows = torch.nn.functional.pad(index.flatten().long(), (0, 1))[chosen.long()] + 1
+    return torch.nn.functional.pad(values, (0, 0, 1, 0)).gather(0, rows * (chosen >= 0))
+
+
+def count_entries(index: Tensor, starts: Tensor | None) -> int:
+    """How many entries are present."""
+    if not holds_values(index):
+        return index.numel()
+    return int(((index if starts is None else index[int(starts[0]) : int(starts[-1])]) >= 0).sum())

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._backends import backend_for, load_backend
-from .._registry import is_eager
+from .._registry import is_eager, is_traced
 
 
 def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
@@ -12,7 +12,7 @@ def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> N
         running.add_((value.detach() - running) * momentum)
 
 
-def _traceable(
+def _elementary(
     features: Tensor,
     mean: Tensor | None,
     variance: Tensor | None,
@@ -51,6 +51,14 @@ def batch_norm(
     On a CPU, float32 and float64 results do not depend on the number of threads.
     """
     state = (running_mean, running_var, weight, bias)
-    if not is_eager(features):
-        return _traceable(features, *state, training, momentum, eps)
-    return load_backend(backend_for(features.device)).batch_norm(features, *state, training, momentum, eps)
+    if is_traced(features):
+        return _elementary(features, *state, training, momentum, eps)
+    if is_eager(features, *state):
+        return load_backend(backend_for(features.device)).batch_norm(features, *state, training, momentum, eps)
+    # torch's own gives wrong derivatives of its tangents, but it alone may update statistics that a transform captured.
+    if training or running_mean is None or running_var is None:
+        torch.nn.functional.batch_norm(
+            features.detach(), running_mean, running_var, None, None, training, float(momentum), eps
+        )
+        running_mean = running_var = None
+    return _elementary(features, running_mean, running_var, weight, bias, training, momentum, eps)

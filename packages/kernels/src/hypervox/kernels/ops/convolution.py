@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._autograd import Derivatives, product_rule
 from .._backends import backend_for, load_backend
 from .._registry import define, is_eager
 from .._values import KernelMap
 from . import weight_gradient
-from ._kernel_maps import MAPS, Maps
+from ._kernel_maps import MAPS, Maps, count_pairs
 
 
 def _check(
@@ -91,7 +92,8 @@ def _save(
     backend: str,
 ) -> None:
     ctx.save_for_backward(features if weight.requires_grad else None, weight, output if relu else None)
-    ctx.maps = Maps(parts, mirrored, reverse_parts, reverse_mirrored, backend)
+    ctx.save_for_forward(features, weight, output)
+    ctx.relu, ctx.maps = relu, Maps(parts, mirrored, reverse_parts, reverse_mirrored, backend)
 
 
 def product(features: Tensor, weight: Tensor, maps: Maps) -> Tensor:
@@ -102,7 +104,7 @@ def adjoint(gradient: Tensor, weight: Tensor, maps: Maps) -> Tensor:
     return product(gradient, weight.transpose(1, 2), maps.reversed())
 
 
-def _derivative(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     features, weight, output = ctx.saved_tensors
     gradient = gradient.contiguous() if output is None else gradient * (output > 0)
     wanted = ctx.needs_input_grad
@@ -114,12 +116,36 @@ def _derivative(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     )
 
 
+def _tangent(ctx: Any, saved: list[Any], tangents: tuple[Tensor | None, ...]) -> Tensor:
+    features, weight, output = saved
+    bias, residual = tangents[2:4]
+    # Unlike the tangents of the bias and the residual, the result's has the full shape and memory of its own.
+    added = () if bias is None and residual is None else (torch.zeros_like(output), bias, residual)
+    found = product_rule(lambda x, w: product(x, w, ctx.maps), (features, weight), tangents, added)
+    return found * (output > 0) if ctx.relu else found
+
+
+def _flops(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    parts: Sequence[Tensor],
+    mirrored: bool,
+    reverse_parts: Sequence[Tensor],
+    reverse_mirrored: bool,
+    backend: str,
+) -> int:
+    return 2 * count_pairs(features, weight.shape[0], parts, backend) * weight.shape[1] * weight.shape[2]
+
+
 operator = define(
     f"convolution(Tensor features, Tensor weight, Tensor? bias, Tensor? residual, bool relu, {MAPS}) -> Tensor",
     _run,
     _fake,
-    _save,
-    _derivative,
+    Derivatives(_save, _backward, _tangent),
+    _flops,
 )
 
 
@@ -162,6 +188,6 @@ def convolution(
         raise ValueError(f"the maps come from different back ends: {forward.backend} and {reverse.backend}")
     maps = (forward.parts, forward.mirrored, reverse.parts, reverse.mirrored, forward.backend)
     out = operator(features, weight, bias, residual, relu, *maps)
-    if out.requires_grad and is_eager(features):
+    if out.requires_grad and weight.requires_grad and is_eager(features, out):
         load_backend(forward.backend).drop_saved(out, features)
     return out

@@ -1,12 +1,13 @@
 """The maximum of listed rows, and if it is tracked, the entry that gave it."""
 
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 
+from .._autograd import Derivatives
 from .._registry import define
 from . import scatter_sum
-from ._links import LINKS, load, outputs
+from ._links import LINKS, load, outputs, pick
 
 
 def _run(features: Tensor, index: Tensor, starts: Tensor | None, track: bool, backend: str) -> tuple[Tensor, Tensor]:
@@ -28,25 +29,27 @@ def _save(
     backend: str,
 ) -> None:
     ctx.rows, ctx.track, ctx.backend = features.shape[0], track, backend
-    ctx.set_materialize_grads(False)
     ctx.save_for_backward(index, starts, output[1])
+    ctx.save_for_forward(features, index, starts, output[1])
 
 
-def _derivative(ctx: Any, gradient: Tensor | None, _: Tensor | None) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     if not ctx.track:
         raise RuntimeError("this maximum has no derivative: it was traced with gradients off")
     index, starts, chosen = ctx.saved_tensors
-    return (
-        None
-        if gradient is None
-        else scatter_sum.operator(gradient, None, index, starts, chosen, ctx.rows, ctx.backend),
-    )
+    return (scatter_sum.operator(gradient, None, index, starts, chosen, ctx.rows, ctx.backend),)
+
+
+def _tangent(ctx: Any, saved: list[Any], tangents: tuple[Tensor | None, ...]) -> Tensor:
+    features, index, starts, chosen = saved
+    if not ctx.track:
+        chosen = operator(features, index, starts, True, ctx.backend)[1]
+    return pick(cast(Tensor, tangents[0]), index, chosen)
 
 
 operator = define(
     f"gather_max(Tensor features, {LINKS}, bool track, str backend) -> (Tensor, Tensor)",
     _run,
     _fake,
-    _save,
-    _derivative,
+    Derivatives(_save, _backward, _tangent),
 )

@@ -4,9 +4,10 @@ from typing import Any
 
 from torch import Tensor
 
+from .._autograd import Derivatives, product_rule
 from .._registry import define
 from . import gather_sum, scatter_sum
-from ._links import LINKS, load, wide
+from ._links import LINKS, count_entries, load, wide
 
 
 def _run(
@@ -32,11 +33,12 @@ def _save(
     per_channel: bool,
     backend: str,
 ) -> None:
-    ctx.backend = backend
+    ctx.per_channel, ctx.backend = per_channel, backend
     ctx.save_for_backward(features, gradient, index, starts)
+    ctx.save_for_forward(features, gradient, index, starts)
 
 
-def _derivative(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
     features, gradient, index, starts = ctx.saved_tensors
     wanted = ctx.needs_input_grad
     return (
@@ -47,10 +49,23 @@ def _derivative(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
     )
 
 
+def _tangent(ctx: Any, saved: list[Any], tangents: tuple[Tensor | None, ...]) -> Tensor:
+    features, gradient, index, starts = saved
+    return product_rule(
+        lambda x, g: operator(x, g, index, starts, ctx.per_channel, ctx.backend), (features, gradient), tangents
+    )
+
+
+def _flops(
+    features: Tensor, gradient: Tensor, index: Tensor, starts: Tensor | None, per_channel: bool, backend: str
+) -> int:
+    return 2 * count_entries(index, starts) * features.shape[1]
+
+
 operator = define(
     f"gather_products(Tensor features, Tensor gradient, {LINKS}, bool per_channel, str backend) -> Tensor",
     _run,
     _fake,
-    _save,
-    _derivative,
+    Derivatives(_save, _backward, _tangent),
+    _flops,
 )

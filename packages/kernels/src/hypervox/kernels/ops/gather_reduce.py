@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._backends import backend_for
+from .._registry import needs_gradient
 from . import gather_max, gather_sum
 from ._links import check_links, weighted
 
@@ -48,9 +49,7 @@ def gather_reduce(
     if features.dtype == torch.bool:
         return gather_max.operator(features.to(torch.uint8), index, starts, False, backend)[0].bool()
     if reduce == "max":
-        return gather_max.operator(
-            features, index, starts, features.requires_grad and torch.is_grad_enabled(), backend
-        )[0]
+        return gather_max.operator(features, index, starts, needs_gradient(features), backend)[0]
     if features.is_floating_point():
         return gather_sum.operator(features, weights, index, starts, reduce == "mean", backend)
     if reduce == "mean":

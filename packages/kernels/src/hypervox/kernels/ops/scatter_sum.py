@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from .._autograd import Derivatives, product_rule
 from .._backends import backend_for
-from .._registry import define, is_eager
+from .._registry import define, is_traced
 from . import gather_products, gather_sum
-from ._links import LINKS, check_links, load, weighted
+from ._links import LINKS, check_links, count_entries, load, pick, weighted
 
 
 def _run(
@@ -47,17 +47,16 @@ def _save(
     rows: int,
     backend: str,
 ) -> None:
-    ctx.backend = backend
+    ctx.rows, ctx.backend = rows, backend
     needed = weights is not None and weights.requires_grad
     ctx.save_for_backward(features if needed else None, weights, index, starts, chosen)
+    ctx.save_for_forward(features, weights, index, starts, chosen)
 
 
-def _derivative(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     features, weights, index, starts, chosen = ctx.saved_tensors
     if chosen is not None:
-        # Whatever is absent reads a first row of zeros.
-        rows = torch.nn.functional.pad(index.flatten().long(), (0, 1))[chosen.long()] + 1
-        return (torch.nn.functional.pad(gradient, (0, 0, 1, 0)).gather(0, rows * (chosen >= 0)),)
+        return (pick(gradient, index, chosen),)
     wanted = ctx.needs_input_grad
     return (
         gather_sum.operator(gradient, weights, index, starts, False, ctx.backend) if wanted[0] else None,
@@ -67,12 +66,31 @@ def _derivative(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     )
 
 
+def _tangent(ctx: Any, saved: list[Any], tangents: tuple[Tensor | None, ...]) -> Tensor:
+    features, weights, index, starts, chosen = saved
+    return product_rule(
+        lambda x, w: operator(x, w, index, starts, chosen, ctx.rows, ctx.backend), (features, weights), tangents
+    )
+
+
+def _flops(
+    features: Tensor,
+    weights: Tensor | None,
+    index: Tensor,
+    starts: Tensor | None,
+    chosen: Tensor | None,
+    rows: int,
+    backend: str,
+) -> int:
+    return 0 if weights is None else 2 * count_entries(index, starts) * features.shape[1]
+
+
 operator = define(
     f"scatter_sum(Tensor features, Tensor? weights, {LINKS}, Tensor? chosen, SymInt rows, str backend) -> Tensor",
     _run,
     _fake,
-    _save,
-    _derivative,
+    Derivatives(_save, _backward, _tangent),
+    _flops,
 )
 
 
@@ -82,7 +100,7 @@ def scatter_sum(features: Tensor, index: Tensor, rows: int, weights: Tensor) -> 
     ``out[index[i, k]] += features[i] * weights[i, k]`` wherever the int32 `(M, K)` table `index` is not negative.
     """
     check_links(features, index, None, weights)
-    if is_eager(features) and features.shape[0] != index.shape[0]:
+    if not is_traced(features) and features.shape[0] != index.shape[0]:
         raise ValueError(f"{features.shape[0]} rows of features do not match {index.shape[0]} rows of the index")
     features, weights = weighted(features, weights, index.shape, "weights")
     return operator(features, weights.flatten(), index, None, None, rows, backend_for(features.device))

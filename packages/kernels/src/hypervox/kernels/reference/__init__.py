@@ -2,7 +2,7 @@
 
 from .convolution import convolution, weight_gradient
 from .gather import gather_max, gather_products, gather_sum, reverse_links
-from .maps import fake_kernel_map, kernel_map, neighbour_table
+from .maps import count_pairs, fake_kernel_map, kernel_map, neighbour_table
 from .rows import add, batch_norm, concatenate, drop_saved, relu
 from .sets import generate, sort_order, stride, unique
 
@@ -11,6 +11,7 @@ __all__ = [
     "batch_norm",
     "concatenate",
     "convolution",
+    "count_pairs",
     "drop_saved",
     "fake_kernel_map",
     "gather_max",

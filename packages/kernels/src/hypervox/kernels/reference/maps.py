@@ -51,3 +51,7 @@ def kernel_map(
 
 def fake_kernel_map(target: Tensor, volume: int, training: bool) -> list[Tensor]:
     return [target.new_empty(target.shape[0], volume)]
+
+
+def count_pairs(parts: Sequence[Tensor]) -> int:
+    return int((parts[0] >= 0).sum())

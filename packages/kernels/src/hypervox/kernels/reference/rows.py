@@ -28,6 +28,9 @@ def batch_norm(
     momentum: float | Tensor,
     eps: float,
 ) -> Tensor:
+    if not training and mean is not None and variance is not None and torch.is_grad_enabled():
+        # torch keeps these for the backward pass, and would not notice a training call change them before it.
+        mean, variance = mean.clone(), variance.clone()
     return torch.nn.functional.batch_norm(features, mean, variance, weight, bias, training, float(momentum), eps)
 
 
