@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-import torch
 from torch import Tensor
 
 from hypervox import kernels
@@ -86,7 +85,7 @@ class Plan:
         self._check_rows(features)
         if weight.shape[0] != self.geometry.volume:
             raise ValueError(f"the kernel has {weight.shape[0]} offsets, but its shape has {self.geometry.volume}")
-        training = torch.is_grad_enabled() and (features.requires_grad or weight.requires_grad)
+        training = kernels.needs_gradient(features, weight)
         return kernels.convolution(features, weight, *self.maps(training), bias=bias, residual=residual, relu=relu)
 
     def reduce(
