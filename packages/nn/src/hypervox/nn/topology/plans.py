@@ -1,5 +1,7 @@
 """Two sets joined through a geometry."""
 
+from __future__ import annotations  # Torch 2.6 cannot trace those of nested functions.
+
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -28,7 +30,7 @@ class Plan:
         check_dimension(source, geometry)
         self.source, self.target, self.geometry, self.is_transposed = source, target, geometry, is_transposed
 
-    def transposed(self) -> "Plan":
+    def transposed(self) -> Plan:
         """The plan from the target back to the source."""
         return Plan(self.target, self.source, self.geometry, not self.is_transposed)
 
