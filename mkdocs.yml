@@ -13,6 +13,7 @@ nav:
       - CUDA: cuda.md
   - Migration:
       - MinkowskiEngine: migration.md
+      - torchsparse: torchsparse.md
   - Labelling:
       - Command: cli.md
       - Scaling: scaling.md

@@ -3,6 +3,7 @@
 import re
 from importlib import metadata
 
+import torch
 from torch import Tensor
 
 
@@ -23,6 +24,11 @@ IS_2_0 = not NEW and _RELEASE >= (2,)
 """2.0 is 1.4, except that it strides towards zero and `sparse_quantize` shifts nothing."""
 
 
+def rolled(rows: Tensor, shift: int) -> Tensor:
+    """``rows.roll(shift, 1)``, which a trace cannot follow without knowing the number of rows."""
+    return torch.cat([rows[:, -shift:], rows[:, :-shift]], 1)
+
+
 def sample_first(coords: Tensor) -> Tensor:
     """A tensor's coordinates in hypervox's order."""
     if not isinstance(coords, Tensor):
@@ -30,9 +36,9 @@ def sample_first(coords: Tensor) -> Tensor:
     if coords.dim() != 2 or coords.shape[1] != 4:
         columns = "sample, x, y, z" if NEW else "x, y, z, sample"
         raise ValueError(f"coords must have the four columns ({columns}), not the shape {tuple(coords.shape)}")
-    return coords if NEW else coords.roll(1, 1)
+    return coords if NEW else rolled(coords, 1)
 
 
 def own_order(cells: Tensor) -> Tensor:
     """The inverse of `sample_first`."""
-    return cells if NEW else cells.roll(-1, 1)
+    return cells if NEW else rolled(cells, -1)

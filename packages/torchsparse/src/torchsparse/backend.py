@@ -8,6 +8,7 @@ from torch import Tensor
 from hypervox import kernels
 from hypervox.nn.topology import Points
 
+from ._generation import rolled
 from ._windows import centre, taps
 from .utils.utils import make_ntuple
 
@@ -27,7 +28,7 @@ def hash_cells(hashes: Tensor) -> Tensor:
 def _cells(coords: Tensor) -> Tensor:
     if coords.dim() != 2 or coords.shape[1] != 4:
         raise ValueError(f"the table takes rows of (x, y, z, sample), not the shape {tuple(coords.shape)}")
-    return Points(coords.roll(1, 1)).coordinates
+    return Points(rolled(coords, 1)).coordinates
 
 
 def _traced_offsets(sizes: Tensor, volume: int) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hypervox import kernels
 
-from . import _maps
+from . import _maps, _pytrees
 from ._generation import NEW
 from ._rows import Rows
 from .utils.tensor_cache import cache_for_new_tensor
@@ -140,6 +140,9 @@ class SparseTensor(_Movable):
         elif not inside:
             raise ValueError(f"a cell lies outside the spatial_range {extent}")
         return feats.new_zeros(*extent, *feats.shape[1:]).index_put_(cells.unbind(1), feats)
+
+
+_pytrees.register(SparseTensor)
 
 
 class PointTensor(_Movable):
