@@ -278,3 +278,26 @@ def test_another_project_that_depends_on_one_package(environment, clone, tmp_pat
     (project / "pyproject.toml").write_text('[project]\nname = "downstream"\nversion = "1"\n' + at(clone, dependencies))
     environment.install(project)
     environment.use("hypervox-quantize")
+
+
+@pytest.mark.usefixtures("wheels")
+def test_stand_ins_meet_pinned_requirements_and_choose_the_generation(environment):
+    environment.lend("torch")
+    for pattern in (r"dist/\*.*", r"dist/extras/.*"):
+        environment.install(*ROOT.glob(*documented("docs/install.md", pattern)))
+    rounds = [
+        (documented("docs/install.md", ".*", "hypervox stand-in"), ["compat", "spconv", "torchsparse_1_4"]),
+        (["MinkowskiEngine==0.4.3", "spconv==2.3.8", "torchsparse==2.1.0"], ["compat_0_4", "torchsparse"]),
+    ]
+    before = environment.installed()
+    for pins, programs in rounds:
+        environment.hypervox("stand-in", *pins)
+        (environment.cwd / "requirements.txt").write_text("\n".join(pins))
+        environment.install("--no-index", *documented("docs/install.md", "-r .*"))  # On failure, build no original.
+        assert {f"{pin}+hypervox" for pin in pins} <= set(environment.pip("freeze").splitlines())
+        for name in programs:
+            environment.python(program(name))
+    environment.pip("check")
+    environment.pip("uninstall", "--yes", *(environment.installed() - before))
+    assert environment.installed() == before
+    environment.python(program("compat"))
