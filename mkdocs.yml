@@ -9,6 +9,7 @@ nav:
   - Install: install.md
   - Networks:
       - Concepts: concepts.md
+      - Topology: topology.md
       - PyTorch: pytorch.md
       - CUDA: cuda.md
   - Migration:
@@ -19,7 +20,7 @@ nav:
       - Scaling: scaling.md
   - Data:
       - Quantization: quantization.md
-      - Formats: formats.md
+      - Point files: formats.md
       - Events: events.md
       - Hierarchies: hierarchies.md
       - HDF5 and safe writing: hdf5.md

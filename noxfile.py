@@ -6,6 +6,7 @@ dependencies, which the rest borrow. So a run compiles once and installs torch o
 With `-j 2`, sessions start in this file's order, so the longest come first.
 """
 
+import os
 import shutil
 import sys
 import sysconfig
@@ -30,7 +31,7 @@ SPCONV = (
 DIST = ROOT / "dist"
 PREPARED = ["build", "libraries"]
 ENGINE = ["packages/kernels", "packages/nn"]
-ORDINARY = ["-m", "not triton and not install"]
+ORDINARY = ["-m", "not triton and not install and not peers"]
 # Sessions share the cores, and a thread that spins while it waits for one makes tests many times slower.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
 TWO_THREADS = ONE_THREAD | {"OMP_NUM_THREADS": "2"}
@@ -66,6 +67,29 @@ def prepare(session: nox.Session, *requirements: str, chosen: list[Path] | None 
     if requirements:
         session.install(*requirements)
     install_wheels(session, wheels() if chosen is None else chosen)
+
+
+def conda_environment(session: nox.Session, name: str, *wanted: str) -> Path:
+    """The folder of an environment from conda-forge, which is made once. With no conda, the session is skipped."""
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if conda is None:
+        session.skip("needs micromamba, mamba or conda")
+    prefix = session.cache_dir.resolve() / name
+    if not (prefix / "bin").exists():
+        session.run(
+            conda,
+            "create",
+            "-y",
+            "-p",
+            prefix,
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            *wanted,
+            silent=True,
+            external=True,
+        )
+    return prefix
 
 
 @nox.session(default=False, allow_parallel=True)
@@ -113,16 +137,11 @@ def engine(session: nox.Session) -> None:
 @nox.session(requires=["build"], allow_parallel=True, python=False)
 def oldest_torch(session: nox.Session) -> None:
     """Test `kernels` and `nn` under the oldest torch that they accept. Needs micromamba, mamba or conda."""
-    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-    if conda is None or sys.version_info >= (3, 14):
-        session.skip("needs micromamba, mamba or conda, and Python 3.13 or earlier")
-    prefix = session.cache_dir.resolve() / f"{OLDEST_TORCH.replace('=', '-')}-{sys.implementation.cache_tag}"
-    python = prefix / ("python.exe" if sys.platform == "win32" else "bin/python")
-    if not python.exists():
-        wanted = ["python={}.{}".format(*sys.version_info), OLDEST_TORCH, "numpy", "pip"]
-        session.run(
-            conda, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", *wanted, silent=True
-        )
+    if sys.platform != "linux" or sys.version_info >= (3, 14):
+        session.skip("needs Linux, and Python 3.13 or earlier")
+    name = f"{OLDEST_TORCH.replace('=', '-')}-{sys.implementation.cache_tag}"
+    wanted = ["python={}.{}".format(*sys.version_info), OLDEST_TORCH, "numpy", "pip"]
+    python = conda_environment(session, name, *wanted) / "bin" / "python"
     session.run(python, "-m", "pip", "install", *group("test"), silent=True)
     install_wheels(session, wheels(front_ends=False), python)
     for name in ("DYNAMIC_OUTPUT_SHAPE_OPS", "SCALAR_OUTPUTS"):  # Later versions take `fullgraph=True` to imply both.
@@ -166,6 +185,15 @@ def bench(session: nox.Session) -> None:
     """Measure speed and memory beside the peers."""
     prepare(session, SPCONV, chosen=sorted(DIST.glob("*.whl")))  # Not the extras: ours would overwrite the real spconv.
     session.run("python", "benchmarks/compare.py", *session.posargs)
+
+
+@nox.session(default=False, requires=PREPARED)
+def peers(session: nox.Session) -> None:
+    """Exchange point files with PDAL, PCL and Open3D. Needs micromamba, mamba or conda, and libusb."""
+    prefix = conda_environment(session, "pdal-pcl", "pdal", "pcl")
+    prepare(session, *group("test"), "open3d")
+    env = {"PATH": f"{os.environ['PATH']}{os.pathsep}{prefix / 'bin'}", "PROJ_DATA": str(prefix / "share/proj")}
+    session.run("pytest", "-m", "peers", "tests/peers", *session.posargs, env=env)
 
 
 @nox.session(default=False, requires=PREPARED)
