@@ -1,6 +1,18 @@
 """spconv's layers and sparse tensor."""
 
-from . import conv, core, functional, hash, identity, modules, ops, pool, tables, utils
+from . import (
+    _pytree,  # noqa: F401
+    conv,
+    core,
+    functional,
+    hash,
+    identity,
+    modules,
+    ops,
+    pool,
+    tables,
+    utils,
+)
 from .conv import (
     SparseConv1d,
     SparseConv2d,

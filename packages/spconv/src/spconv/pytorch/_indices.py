@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hypervox.nn.topology import Sites
+
 from ._placement import Placement
 
 _STALE = "the indices were edited unnoticed after a layer had used them: assign a new tensor to `.indices` instead"
@@ -55,7 +57,8 @@ class Indices:
             return self._placement
         known = self._placement if self.is_placed else expected
         if known is None or torch.compiler.is_compiling() or not known.describes(self._tensor):
-            known = Placement.of(self._tensor)
+            # Built through a cache, it can outlive a `torch.func` transform.
+            known = Sites(self._tensor).cached("placement", lambda: Placement.of(self._tensor))
         self._placement, self._was_read = known, False
         self._note_version()
         return known

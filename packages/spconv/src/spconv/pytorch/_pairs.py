@@ -73,4 +73,4 @@ class IndiceData:
     @property
     def indice_pair_num(self) -> Tensor:
         """The number of pairs of each tap."""
-        return (self.pair_bwd >= 0).sum(1, dtype=torch.int32)
+        return ((self.pair_fwd if self.is_subm else self.pair_bwd) >= 0).sum(1, dtype=torch.int32)

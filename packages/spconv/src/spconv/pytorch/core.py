@@ -149,7 +149,8 @@ class SparseConvTensor:
         if not channels_first:
             return features.new_zeros(self.batch_size, *extents, features.shape[1]).index_put_(columns, features)
         array = features.new_zeros(self.batch_size, features.shape[1], *extents)
-        array[(columns[0], slice(None), *columns[1:])] = features
+        places: Any = (columns[0], slice(None), *columns[1:])
+        array[places] = features
         return array
 
     def minus(self) -> "SparseConvTensor":
