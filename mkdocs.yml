@@ -14,6 +14,7 @@ nav:
       - CUDA: cuda.md
   - Migration:
       - MinkowskiEngine: migration.md
+      - spconv: spconv.md
       - torchsparse: torchsparse.md
   - Labelling:
       - Command: cli.md
