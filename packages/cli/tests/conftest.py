@@ -10,7 +10,7 @@ import pytest
 
 from hypervox import io
 from hypervox.cli import main
-from hypervox.cli._scene import synthetic_scene
+from hypervox.segment import synthetic_scene
 
 CLASSES = ["--class=ground=2", "--class=vegetation=5,3,4", "--class=building=6"]
 

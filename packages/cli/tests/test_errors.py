@@ -1,5 +1,7 @@
 """Bad input gets one line that names the cause, and leaves no file."""
 
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ import pytest
 import torch
 
 from hypervox import io
+from hypervox.cli import main
 
 
 @pytest.mark.parametrize(
@@ -35,6 +38,11 @@ from hypervox import io
         ("--metrics=model.pt", "written twice"),
         ("--val=absent.laz", "absent.laz: No such file"),
         ("--val-every=5", "needs --val"),
+        ("--unit=cubit", "--unit must be m, cm"),
+        ("--rest=other", "--rest takes the codes that --class leaves out"),
+        ("--class=a=1 --class=b=2 --rest=other", "code 1 is taken"),
+        ("--class-map=absent.yaml", "absent.yaml: No such file"),
+        ("--from=absent.pt", "absent.pt: No such file"),
         ("--scratch=absent", "absent"),
         ("--learning-rate=1e30 --steps=9", "lower --learning-rate"),
     ],
@@ -102,7 +110,7 @@ def test_bad_checkpoints(fails, model, scans):
         return fails("predict", "bad.pt", scans / "b.laz", "--out=out.laz")
 
     data, good = model.read_bytes(), torch.load(model, weights_only=True)
-    middle = data.index(good["weights"]["down.2.1.conv1.kernel"].numpy().tobytes())
+    middle = data.index(good["weights"]["backbone.down.2.1.conv1.kernel"].numpy().tobytes())
     flipped = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
     for damaged, cause in ((b"", "truncated"), (data[:middle], "truncated"), (flipped, "checksum")):
         Path("bad.pt").write_bytes(damaged)
@@ -110,7 +118,7 @@ def test_bad_checkpoints(fails, model, scans):
     for contents, cause in (
         (good["weights"], "not a checkpoint"),
         (Path("an object"), "not a checkpoint"),
-        ({**good, "version": 2}, "version 2"),
+        ({**good, "version": 3}, "version 3"),
         ({**good, "voxel_size": 0}, "voxel size"),
         ({**good, "features": ["height"]}, "malformed"),
         ({key: value for key, value in good.items() if key != "classes"}, "lacks 'classes'"),
@@ -128,3 +136,49 @@ def test_the_process_prints_one_line_and_file_commands_import_no_torch():
         "hypervox: error: absent.laz: No such file or directory"
     ]
     assert not any(line.endswith(" torch") for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("command", "limit", "name"),
+    [
+        ("train {tiny} {brief} --out=old.pt", 100_000, "old.pt"),
+        ("train {tiny} {brief} --metrics=old.log", None, "old.log"),
+        ("train {scan} {brief} --scratch=.", 100_000, "a temporary file in . (see --scratch)"),
+        ("predict {model} {scan} --out=old.laz --scratch=.", 100_000, "a temporary file in . (see --scratch)"),
+        ("predict {model} {tiny} --out=new.laz --plot=old.png", 20_000, "old.png"),
+        ("evaluate {model} {tiny} --plot=old.pdf", 8_000, "old.pdf"),
+        ("convert {scan} old.laz", 10_000, "old.laz"),
+        ("voxelize {scan} old.h5 --voxel-size=0.1", 10_000, "old.h5"),
+    ],
+)
+def test_a_full_disk_gets_one_line_and_spares_the_old_file(capsys, model, scans, cloud, brief, command, limit, name):
+    resource = pytest.importorskip("resource")
+    io.write_points("tiny.laz", cloud[:60])
+    olds = [Path(f"old.{suffix}") for suffix in ("pt", "laz", "png", "pdf", "h5")]
+    for old in olds:
+        old.write_text("old")
+    if limit is None:  # the log outgrows the points that wait on disk
+        io.write_points("tiny.laz", cloud[:12])
+        limit, brief = 2500, [*brief, "--steps=50"]
+    words = command.format(tiny="tiny.laz", scan=scans / "a.laz", model=model, brief=" ".join(brief)).split()
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+    try:
+        status = main(words)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (status, capsys.readouterr().err) == (1, f"hypervox: error: {name}: File too large\n")
+    assert all(old.read_text() == "old" for old in olds) and not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_a_write_spares_the_old_file(capsys, scans, monkeypatch, number):
+    Path("old.laz").write_text("old")
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        assert main(["convert", str(scans / "a.laz"), "old.laz"]) == 128 + number
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert capsys.readouterr().err == "hypervox: interrupted; old.laz is not left half-written\n"
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]

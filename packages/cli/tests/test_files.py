@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hypervox import io, quantize
-from hypervox.cli import _scans
+from hypervox.segment.data import scans as _scans
 
 
 def test_info_gathers_over_chunks(run, scans, cloud, monkeypatch):
@@ -42,7 +43,7 @@ def test_info_on_public_files(run, fails, real_data):
     for name, expected in json.loads((real_data / "expected.json").read_text()).items():
         if "refused" in expected:
             assert expected["refused"] in fails("info", real_data / name)
-        elif not name.endswith((".aedat4", "evt3.raw")):  # these need an extra
+        elif not name.endswith(".aedat4"):  # it needs an extra
             facts = json.loads(run("info", real_data / name, "--json").out)
             assert facts[facts["kind"]] == expected["count"], name
     assert "Lambert-93" in run("info", real_data / "aerial/ign_77060_627760.laz").out
@@ -98,3 +99,23 @@ def test_voxelize_odd_clouds(run, fails, cloud):
     assert "0 voxels" in run("voxelize", "empty.laz", "out.laz", "--voxel-size=1").out
     io.write_points("wide.laz", cloud)
     assert "out of range" in fails("voxelize", "wide.laz", "none.laz", "--voxel-size=1e-9")
+
+
+def test_no_label_does_not_outvote_one(run):
+    Path("a.csv").write_text("x,y,z,label\n0,0,0,1\n0.1,0,0,\n0.2,0,0,\n5,0,0,\n")
+    run("voxelize", "a.csv", "b.csv", "--voxel-size=1")
+    np.testing.assert_array_equal(io.read_points("b.csv").fields["label"], [1, np.nan])
+
+
+def test_every_command_takes_the_columns_of_a_bin(run, cloud, brief):
+    fields = [cloud.fields["intensity"], cloud.fields["classification"], np.zeros(len(cloud))]
+    np.column_stack([cloud.xyz - cloud.xyz[0], *fields]).astype("<f4").tofile("a.bin")
+    named = "--columns=x,y,z,intensity,label,ring"
+    assert json.loads(run("info", "a.bin", "--json", "--columns=6").out)["points"] == len(cloud)
+    assert "--columns" in run("info", "a.bin").err
+    run("convert", "a.bin", "a.ply", named)
+    run("voxelize", "a.bin", "thin.ply", "--voxel-size=1", named)
+    run("train", "a.bin", "--val=a.bin", *brief, named)
+    run("predict", "model.pt", "a.bin", "--out=out.ply", named)
+    assert f"{len(cloud):,}" in run("evaluate", "model.pt", "a.bin", "--no-plot", named).out
+    assert all(set(io.read_points(f"{n}.ply").fields["label"]) <= {2, 5, 6} for n in ("a", "thin", "out"))

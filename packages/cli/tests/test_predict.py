@@ -6,13 +6,10 @@ import laspy
 import matplotlib
 import numpy as np
 import pytest
-import torch
 
-from hypervox import io, nn
-from hypervox.cli import _labeller, _pictures, _scans
-from hypervox.cli._checkpoint import Checkpoint
-from hypervox.cli._features import network_input
-from hypervox.cli._scene import synthetic_scene
+from hypervox import io, segment
+from hypervox.segment.data import scans as _scans
+from hypervox.segment.labelling import passes
 
 
 def classes(path):
@@ -21,8 +18,8 @@ def classes(path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    for module in (_scans, _labeller):
-        monkeypatch.setattr(module, "CHUNK", 3000)
+    monkeypatch.setattr(_scans, "CHUNK", 3000)
+    monkeypatch.setattr(passes, "_ROWS_IN_GROUP", 3500)
 
 
 def test_only_the_class_changes(run, model, cloud, small_chunks):
@@ -33,7 +30,7 @@ def test_only_the_class_changes(run, model, cloud, small_chunks):
     before, random = laspy.LasData(header), np.random.default_rng(0)
     before.xyz, before.intensity = cloud.xyz, cloud.fields["intensity"]
     before.gps_time, before.extra = random.random((2, len(cloud)))
-    before.withheld = random.integers(0, 2, len(cloud))
+    before.synthetic = random.integers(0, 2, len(cloud))
     before.write("in.laz")
     run("predict", model, "in.laz", "--out=out.laz")
     after = laspy.read("out.laz")
@@ -44,43 +41,6 @@ def test_only_the_class_changes(run, model, cloud, small_chunks):
     assert after.header.vlrs.get_by_id("surveyor")[0].record_data == b"notes"
 
 
-def one_pass(path, cloud):
-    model = Checkpoint.load(path).model
-    positions, columns = cloud.xyz / 0.5, {"intensity": cloud.fields["intensity"][:, None].astype(np.float32)}
-    features = model.features.of_points(positions, model.features.standardised(columns, len(cloud)))
-    voxels, inputs = network_input(positions, features)
-    coordinates = torch.from_numpy(np.pad(voxels.coordinates, ((0, 0), (1, 0))))
-    with torch.no_grad():
-        scores = nn.fuse(model.network.eval())(nn.SparseTensor(torch.from_numpy(inputs), coordinates)).F
-    return scores[voxels.inverse]
-
-
-@pytest.mark.parametrize(("block", "width"), [(90, 100), (32, 10)])
-def test_blocks_give_the_labels_of_one_pass(run, model, small_chunks, monkeypatch, block, width):
-    cloud = synthetic_scene(7, side=150, density=2)  # four receptive fields of 76 voxels, in random order
-    cloud = cloud[cloud.xyz[:, 1] < width]
-    cloud.xyz -= (61.3, 7.1, 3)
-    io.write_points("wide.laz", cloud)
-    cloud = io.read_points("wide.laz")
-    expected = one_pass(model, cloud)
-    run("predict", model, "wide.laz", "--out=out.laz", f"--block-size={block}")
-    assert np.array_equal(classes("out.laz"), np.array([2, 5, 6])[expected.argmax(1)])
-    run("predict", model, "wide.laz", "--out=bare.laz", f"--block-size={block}", "--overlap=0")
-    assert not np.array_equal(classes("bare.laz"), classes("out.laz"))
-
-    # Labels would hide a faint influence from afar, so let the last bit of a score choose the class.
-    def last_bit(scores):
-        return scores[:, 0].contiguous().view(torch.int32).long() & 1
-
-    def noisy(self, *points, scores=_labeller.Labeller.scores):
-        found, voxel_of_point = scores(self, *points)
-        return torch.eye(3)[last_bit(found)], voxel_of_point
-
-    monkeypatch.setattr(_labeller.Labeller, "scores", noisy)
-    run("predict", model, "wide.laz", "--out=bits.laz", f"--block-size={block}")
-    assert np.array_equal(classes("bits.laz") == 5, last_bit(expected).bool())
-
-
 def test_every_format_gets_the_same_labels(run, model, cloud, small_chunks):
     cloud = io.PointCloud(cloud.xyz, {"intensity": cloud.fields["intensity"]})
     names = ["a.PLY", "b.pcd", "c.csv"]
@@ -89,7 +49,7 @@ def test_every_format_gets_the_same_labels(run, model, cloud, small_chunks):
     io.save("d.h5", cloud)
     np.savetxt("e.pts", np.column_stack([cloud.xyz, cloud.fields["intensity"]]), header=str(len(cloud)), comments="")
     run("predict", model, *names, "d.h5", "e.pts", "--out=labelled")
-    expected = np.array([2, 5, 6])[one_pass(model, cloud).argmax(1)]
+    expected = segment.Labeller(model).label(cloud).fields["classification"]
     for name in (*names, "d.ply", "e.ply"):
         result = io.read_points(f"labelled/{name}")
         assert np.array_equal(result.xyz, cloud.xyz) and np.array_equal(result.fields["classification"], expected)
@@ -114,10 +74,32 @@ def test_tiny_files(run, model, cloud, count):
     assert len(classes("out.laz")) == count and Path("tiny.png").exists()
 
 
-def test_a_feature_on_another_scale_gets_a_warning(run, model, scans, cloud):
-    io.write_points("dim.ply", cloud.with_fields(intensity=cloud.fields["intensity"] / 2000))
-    assert "'intensity'" in run("predict", model, "dim.ply", "--out=out.ply").err
-    assert "warning" not in run("predict", model, scans / "b.laz", "--out=out.ply").err
+def test_a_feature_on_another_scale_gets_a_warning(run, scans, cloud, brief):
+    io.write_points("lit.ply", cloud.with_fields(nir=cloud.fields["intensity"]))
+    io.write_points("dim.ply", cloud.with_fields(nir=cloud.fields["intensity"] / 2000))
+    io.write_points("dark.ply", cloud.with_fields(nir=cloud.fields["intensity"], intensity=np.zeros(len(cloud))))
+    run("train", "lit.ply", *brief, "--features=intensity,nir")
+    assert "'nir' is about" in run("predict", "model.pt", "dim.ply", "--out=out.ply").err
+    assert "'intensity' is unrecorded" in run("predict", "model.pt", "dark.ply", "--out=out.ply").err
+    assert "warning" not in run("predict", "model.pt", "lit.ply", "--out=out.ply").err
+
+
+def test_another_unit_gets_one_warning_that_names_the_flag(run, model, cloud):
+    io.write_points("feet.ply", io.PointCloud(cloud.xyz / 0.3048, cloud.fields))
+    (line,) = run("predict", model, "feet.ply", "--out=out.ply", "--quiet").err.splitlines()
+    assert line.startswith("hypervox: warning: feet.ply: the points lie") and line.endswith("give --unit")
+
+
+def test_the_flags_of_delivery(run, model, cloud):
+    cloud.fields["classification"][:100] = 9
+    Path("raw/north").mkdir(parents=True)
+    io.write_points("raw/north/t.copc.laz", cloud)
+    Path("raw/notes.txt").write_text("flown in May")
+    flags = ["--keep=9,17", "--confidence", "--field=guess", "--views=2", "--join=never"]
+    assert "100 kept their class" in run("predict", model, "raw", "--out=done", *flags).out
+    found = io.read_points("done/north/t.laz").fields
+    expected = segment.Labeller(model, views=2).label(cloud, keep=[9], confidence=True, field="guess").fields
+    assert all(np.array_equal(found[name], expected[name]) for name in ("classification", "guess", "confidence"))
 
 
 def test_evaluate_counts_points(run, model, cloud):
@@ -134,6 +116,12 @@ def test_evaluate_counts_points(run, model, cloud):
     assert [*result["iou"].values(), result["mean_iou"]] == pytest.approx([*ious, np.mean(ious)])
     lines = run("evaluate", model, "in.laz").out.splitlines()
     assert lines[2].split() == ["vegetation", f"{(truth == 4).sum():,}", f"{ious[1]:.3f}"]
+    went = [((truth == 1) & (predicted == p)).sum() for p in (2, 5, 6)]
+    assert list(result["unlisted"]["1"].values()) == [2 * count for count in went]
+    honest = np.mean([(t & p).sum() / ((t | p).sum() + n) for (t, p), n in zip(both, went, strict=True)])
+    assert result["mean_iou_with_unlisted"] == pytest.approx(honest)
+    assert lines[8].split()[:4] == ["1", f"{sum(went):,}", "ground", f"{went[0] / sum(went):.0%},"]
+    assert f"{honest:.3f}" in lines[9] and "--rest" in lines[9]
     assert Path("confusion.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -145,11 +133,3 @@ def test_names_stay_text_in_pictures(run, scans, brief):
         run("evaluate", "model.pt", scans / "b.laz", "--plot=matrix.svg")
     for picture in ("scan.svg", "matrix.svg"):
         assert set(names) <= set(ElementTree.parse(picture).getroot().itertext())
-
-
-def test_the_preview_is_bounded_and_even(monkeypatch):
-    monkeypatch.setattr(_pictures, "_MAX_POINTS", 2000)
-    preview = _pictures.Preview()
-    for chunk in range(10):
-        preview.add(np.zeros((5000, 3)), np.zeros(5000), np.full(5000, chunk))
-    assert np.bincount(preview._rows[:, 4].astype(int)) == pytest.approx([200] * 10, abs=60)

@@ -8,23 +8,26 @@ import numpy as np
 import pytest
 import torch
 
-from hypervox import io, nn
+from hypervox import io, segment
 from hypervox.cli import main
-from hypervox.cli._batches import Batches
-from hypervox.cli._networks import build_network
-from hypervox.cli._processes import Process
-from hypervox.cli._trainer import Settings, Trainer
-from hypervox.cli._training_set import load_training_set
+from hypervox.segment._processes import Process
+from hypervox.segment.data.spill import Scratch
+from hypervox.segment.training.batches import Batch, Batches
+from hypervox.segment.training.first_model import Wishes, new_model
+from hypervox.segment.training.trainer import Trainer
+from hypervox.segment.training.training_set import TrainingSet
 
 # Three crops are shared unequally, and one leaves the second process with nothing.
 BATCH_SIZES = (3, 1)
 
 
 def network_and_batch(scans, places):
-    data = load_training_set([scans / "a.laz"], 0.5)
+    found = segment.find_scans(scans / "a.laz")
     torch.manual_seed(0)
-    coordinates, features, votes = Batches(data, places, 400, augment=True, seed=0)[0]
-    return build_network("small", features.shape[1], 3).double(), (coordinates, features.double(), votes.double())
+    model = new_model(Wishes(0.5, None, None, None, None, None), found, progress=False)
+    with Scratch(None) as scratch:
+        batch = Batches(TrainingSet(found, model, scratch), places, segment.Settings(crop_voxels=400))[0]
+    return model.network.double(), Batch(*(part.double() if part.is_floating_point() else part for part in batch))
 
 
 def outcome(network):
@@ -36,7 +39,7 @@ def record_gradients(scans):
     with process.connected():
         for size in BATCH_SIZES:
             network, batch = network_and_batch(scans, process.share(range(size)))
-            trainer = Trainer(network, Settings(1, size, 400, 0.01, 0, True, "float32", 0), process)
+            trainer = Trainer(network, segment.Settings(), process)
             loss = trainer.backward(batch)["loss"]
             torch.save((len(batch[0]), loss, outcome(trainer.network)), f"{size}-{process.rank}.pt")
 
@@ -44,9 +47,12 @@ def record_gradients(scans):
 def test_gradients_equal_those_of_one_process_on_the_joined_batch(torchrun, scans):
     torchrun(__file__, scans)
     for size in BATCH_SIZES:
-        network, (coordinates, features, votes) = network_and_batch(scans, range(size))
-        voxel, label = votes.nonzero().repeat_interleave(votes[votes > 0].long(), 0).T
-        loss = torch.nn.functional.cross_entropy(network(nn.SparseTensor(features, coordinates)).F[voxel], label)
+        network, (coordinates, features, voxel_of_point, points, votes, weights) = network_and_batch(scans, range(size))
+        scores = network(coordinates, features, voxel_of_point, points)
+        entropy = torch.nn.functional.cross_entropy(scores, votes.argmax(1), reduction="none")
+        pairs = [(p, t) for p, t in zip(scores.softmax(1).T, votes.T, strict=True) if t.any()]
+        ious = [((p * t).sum() + 1) / ((p + t - p * t).sum() + 1) for p, t in pairs]
+        loss = (entropy * weights).sum() / weights.sum() + 1 - sum(ious) / len(ious)
         loss.backward()
         rows, losses, outcomes = zip(*(torch.load(f"{size}-{rank}.pt") for rank in range(2)), strict=True)
         assert rows[0] > rows[1] and sum(rows) == len(features) and (rows[1] == 0) == (size == 1)

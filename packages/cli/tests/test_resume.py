@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from hypervox.cli import main
-from hypervox.cli._metrics_log import MetricsLog
-from hypervox.cli._trainer import Trainer
+from hypervox.segment.training.metrics_log import MetricsLog
+from hypervox.segment.training.trainer import Trainer
 
 SAMPLES = Path(__file__).parent / "data"
 
@@ -37,7 +37,7 @@ def test_a_killed_run_reaches_the_same_weights(run, scans, brief):
                 time.sleep(0.001)
             process.kill()
         assert lines - 4 <= torch.load("resumed.pt", weights_only=True)["training"]["step"] < 40
-    assert "`train --resume` finishes it" in run("evaluate", "resumed.pt", scans / "b.laz", "--no-plot").err
+    assert "training with --resume finishes it" in run("evaluate", "resumed.pt", scans / "b.laz", "--no-plot").err
     assert "resuming after step" in run(*again).out
     assert_same_run()
     assert "resuming after step 40" in run(*again).out

@@ -1,26 +1,30 @@
-"""Progress bars, warnings and tables."""
+"""Warnings, news and tables."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from tqdm import tqdm
 
+from hypervox import segment
 
-def progress(title: str, total: int | None, unit: str, *, hidden: bool, initial: int = 0) -> Any:
-    """A bar on standard error, which is redrawn seldom when that is a log file. Quick passes over files show none."""
-    interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(
-        desc=title,
-        total=total,
-        initial=initial,
-        unit=f" {unit}",
-        unit_scale=unit == "points",
-        leave=False,
-        disable=hidden,
-        mininterval=interval,
-        delay=0 if unit == "steps" else interval,
-    )
+# The library's messages name its arguments, in backticks. Most have the flag of the same name.
+_ARGUMENT = re.compile(
+    r"`(architecture|block_size|classes|confidence|device|features|field|format|keep|learning_rate|metrics|out|plot"
+    r"|rest|resume|scratch|skip_nan|start|unit|val|val_every|voxel_size)`"
+)
+_FLAGS = {"architecture": "--model", "start": "--from", "classes": "--class"}
+_MAX_UNLISTED = 12
+
+
+def with_flags(message: str) -> str:
+    """The message on one line, with flags for the library's arguments."""
+    line = _ARGUMENT.sub(lambda found: _FLAGS.get(found[1], f"--{found[1].replace('_', '-')}"), message)
+    return printable(" ".join(line.splitlines()))
+
+
+def tell(news: str | segment.Scores) -> None:
+    print(printable(news) if isinstance(news, str) else scores_table(news), flush=True)
 
 
 def warn(message: str) -> None:
@@ -40,3 +44,26 @@ def table(rows: Iterable[Sequence[str]], alignment: str) -> str:
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, alignment, widths, strict=True)).rstrip()
         for row in cells
     )
+
+
+def scores_table(scores: segment.Scores) -> str:
+    """IoU by class, and then where the points of unlisted codes went."""
+    summary, sizes = scores.summary(), scores.confusion.sum(1)
+    rows = [("class", "points", "IoU")]
+    for (name, iou), size in zip(scores.iou.items(), sizes, strict=True):
+        rows.append((name, f"{size:,}", "-" if iou is None else f"{iou:.3f}"))
+    rows.append(("mean IoU", "", f"{scores.mean_iou:.3f}"))
+    rows.append(("accuracy", f"{sizes.sum():,}", f"{summary['accuracy']:.3f}"))
+    if not scores.unlisted:
+        return table(rows, "<>>")
+    others = [("unlisted code", "points", "labelled as")]
+    for code, counts in sorted(scores.unlisted.items(), key=lambda item: -item[1].sum())[:_MAX_UNLISTED]:
+        largest = [number for number in (-counts).argsort(kind="stable")[:3] if counts[number]]
+        shares = ", ".join(f"{scores.classes.names[number]} {counts[number] / counts.sum():.0%}" for number in largest)
+        others.append((str(code), f"{counts.sum():,}", shares))
+    total = sum(counts.sum() for counts in scores.unlisted.values())
+    verdict = (
+        f"counting the {total:,} points of unlisted codes as errors gives {summary['mean_iou_with_unlisted']:.3f}; "
+        "train with --rest=other to make them a class"
+    )
+    return f"{table(rows, '<>>')}\n\n{table(others, '<><')}\n{verdict}"

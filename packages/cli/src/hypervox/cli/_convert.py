@@ -7,8 +7,8 @@ from typing import Any
 
 from hypervox import io
 
-from ._options import add_destination, check_inputs, check_outputs, destination_of
-from ._scans import HDF5_SUFFIXES, chunks_of, is_streamed, naming, placed_rows, read_whole, write_whole
+from ._options import add_columns, add_destination
+from ._rewriting import about, scan_and_output, write_whole
 
 
 def add_parser(subparsers: Any) -> None:
@@ -24,26 +24,25 @@ def add_parser(subparsers: Any) -> None:
         "--encoding", choices=("binary", "text", "compressed"), help="of PLY and PCD; only PCD can be compressed"
     )
     parser.add_argument("--skip-nan", action="store_true", help="leave out points with a NaN or infinite position")
+    add_columns(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    source, output = options.file, destination_of(options)
-    check_inputs([source])
-    check_outputs([output], [source], (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES))
+    scan, output = scan_and_output(options)
     count = 0
 
     def counted() -> Iterator[io.PointCloud]:
         nonlocal count
-        for chunk in chunks_of(source):
+        for chunk in scan.chunks():
             count += len(chunk)
             yield chunk
 
-    with naming(output):
-        if is_streamed(source) and is_streamed(output) and options.encoding is None:
+    with about(output):
+        if {options.file.suffix.lower(), output.suffix.lower()} <= {".las", ".laz"} and options.encoding is None:
             io.write_chunks(output, counted())
         else:
-            cloud = read_whole(source)
-            if options.skip_nan and not isinstance(rows := placed_rows(cloud, skip_nan=True), slice):
+            cloud = scan.read()
+            if options.skip_nan and not (rows := scan.placed(cloud)).all():
                 cloud = cloud[rows]
             write_whole(output, cloud, options.encoding)
             count = len(cloud)

@@ -5,11 +5,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from hypervox import io
+from hypervox import io, segment
 
 from . import _predict, _train
 from ._options import whole
-from ._scene import BUILDING, GROUND, VEGETATION, synthetic_scene
 
 
 def add_parser(subparsers: Any) -> None:
@@ -31,15 +30,15 @@ def run(options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     names = ("synthetic-train.laz", "synthetic-test.laz", "model.pt", "labelled.laz")
     known, unseen, model, labelled = (str(options.out / name) for name in names)
-    io.write_points(known, synthetic_scene(2 * options.seed, side=96))
-    io.write_points(unseen, synthetic_scene(2 * options.seed + 1))
+    io.write_points(known, segment.synthetic_scene(2 * options.seed, side=96))
+    io.write_points(unseen, segment.synthetic_scene(2 * options.seed + 1))
     print(f"generated two synthetic scenes of houses and trees in {options.out}")
 
     parser = argparse.ArgumentParser(prog="hypervox")
     subparsers = parser.add_subparsers()
     _train.add_parser(subparsers)
     _predict.add_parser(subparsers)
-    classes = [f"--class=ground={GROUND}", f"--class=vegetation={VEGETATION}", f"--class=building={BUILDING}"]
+    classes = ["--class=ground=2", "--class=vegetation=5", "--class=building=6"]
     schedule = [f"--steps={options.steps}", "--crop-voxels=4000", f"--seed={options.seed}"]
     for command in (
         ["train", known, "--voxel-size=0.5", *classes, *schedule, f"--val={unseen}", f"--out={model}"],

@@ -5,7 +5,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ._options import PICTURE_SUFFIXES, add_block_options, add_running_options, check_inputs, check_outputs
+from hypervox import segment
+
+from ._console import tell
+from ._options import (
+    PICTURE_SUFFIXES,
+    add_block_options,
+    add_model_and_scans,
+    add_running_options,
+    running_of,
+    scans_of,
+)
 
 
 def add_parser(subparsers: Any) -> None:
@@ -15,8 +25,7 @@ def add_parser(subparsers: Any) -> None:
         description="Print IoU by class, counted over points, and draw the confusion matrix.",
     )
     parser.set_defaults(run=run)
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a checkpoint of `hypervox train`")
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="labelled scans, in any point format")
+    add_model_and_scans(parser, "labelled scans")
     default = Path("confusion.png")
     parser.add_argument(
         "--plot",
@@ -34,22 +43,14 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    inputs = [options.model, *options.files]
-    check_inputs(inputs)
-    check_outputs([options.plot] if options.plot else [], inputs, PICTURE_SUFFIXES)
-
-    from ._labeller import Labeller, load_model
-    from ._processes import Process
-
-    process, model = Process.current(options.device), load_model(options.model)
-    with process.connected():
-        scores = Labeller.from_options(model, options, process).evaluate(options.files)
-    if not process.is_first:
+    scans = scans_of(options.files, options)
+    segment.check_outputs([options.plot], [Path(options.model), *(scan.path for scan in scans)], PICTURE_SUFFIXES)
+    labeller = segment.Labeller(options.model, views=options.views, join=options.join, **running_of(options))
+    scores = labeller.evaluate(scans)
+    if not labeller.is_first:
         return
-    print(json.dumps({**scores.summary(), "confusion": scores.confusion.tolist()}) if options.json else scores.table())
+    tell(json.dumps(scores.summary()) if options.json else scores)
     if options.plot:
-        from ._pictures import draw_confusion
-
-        draw_confusion(options.plot, scores)
+        scores.draw(options.plot)
         if not options.json:
-            print(f"drew {options.plot}")
+            tell(f"drew {options.plot}")

@@ -1,6 +1,7 @@
 """`hypervox info`."""
 
 import argparse
+import itertools
 import json
 import math
 import re
@@ -11,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from hypervox import io, quantize
+from hypervox import io, quantize, segment
 
 from ._console import printable, table
-from ._scans import HDF5_SUFFIXES, LABEL_FIELDS, chunks_of
+from ._options import add_columns
+from ._rewriting import HDF5_SUFFIXES, LABEL_FIELDS
 
 _MAX_CODES = 256
 
@@ -28,23 +30,23 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(run=run)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("--json", action="store_true", help="print one line of JSON for each file")
+    add_columns(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    for number, path in enumerate(options.files):
-        facts = {"file": str(path), **_describe(path)}
+    listed = ([scan.path for scan in segment.find_scans(path)] if path.is_dir() else [path] for path in options.files)
+    for number, path in enumerate(itertools.chain.from_iterable(listed)):
+        facts = {"file": str(path), **_describe(path, options.columns)}
         print(json.dumps(facts) if options.json else "\n" * (number > 0) + _as_text(facts))
 
 
-def _describe(path: Path) -> dict[str, Any]:
+def _describe(path: Path, columns: int | list[str] | None) -> dict[str, Any]:
     suffix = path.suffix.lower()
-    if suffix in (".pt", ".pth"):
-        from ._checkpoint import Checkpoint
-
-        checkpoint = Checkpoint.load(path)
-        parameters = sum(parameter.numel() for parameter in checkpoint.model.network.parameters())
-        progress = {"step": checkpoint.step, **checkpoint.settings}
-        return {"kind": "checkpoint", **checkpoint.model.description(), "parameters": parameters, **progress}
+    if suffix in (".pt", ".pth") or (str(path) == "aerial" and not path.exists()):
+        model = segment.Model.load(path)
+        parameters = sum(parameter.numel() for parameter in model.network.parameters())
+        progress = {"parameters": parameters, "step": model.step, **model.settings}
+        return {"kind": "checkpoint", "version": model.version, **model.description(), **progress}
     if suffix in (".dat", ".raw", ".aedat4"):
         return _describe_item(io.read_events(path))
     if suffix in HDF5_SUFFIXES:
@@ -55,7 +57,7 @@ def _describe(path: Path) -> dict[str, Any]:
                 return _describe_item(io.read_nag(path))
             except io.FileFormatError:
                 raise error from None
-    return _describe_points(chunks_of(path))
+    return _describe_points(segment.Scan(path, columns=columns).chunks())
 
 
 def _describe_item(item: Any) -> dict[str, Any]:
@@ -63,7 +65,8 @@ def _describe_item(item: Any) -> dict[str, Any]:
         return _describe_points([item])
     if isinstance(item, io.Events):
         fields = {name: _widened(None, getattr(item, name)) for name in "txyp"}
-        return {"kind": "events", "events": len(item), "sensor_size": item.sensor_size, "fields": fields}
+        dropped = {"dropped": item.dropped} if item.dropped else {}
+        return {"kind": "events", "events": len(item), "sensor_size": item.sensor_size, **dropped, "fields": fields}
     if isinstance(item, io.Hierarchy):
         levels = {
             f"level_{number}": {

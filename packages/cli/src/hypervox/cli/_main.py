@@ -2,10 +2,15 @@
 
 import argparse
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from . import _convert, _demo, _doctor, _evaluate, _info, _predict, _stand_in, _train, _voxelize
+from ._console import warn, with_flags
 
 # Each imports torch only when it runs, so that help and the file commands start at once.
 _COMMANDS = (_demo, _train, _predict, _evaluate, _info, _convert, _voxelize, _doctor, _stand_in)
@@ -31,11 +36,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_parser(subparsers)
     options = parser.parse_args(arguments)
     try:
-        status = options.run(options) or 0
+        with _warnings_as_lines(), _termination_as_interrupt():
+            status = options.run(options) or 0
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        print("hypervox: interrupted", file=sys.stderr)
-        return 130
+    except KeyboardInterrupt as interrupt:
+        output = next(filter(None, (getattr(options, name, None) for name in ("out", "destination", "plot"))), None)
+        print(f"hypervox: interrupted{f'; {output} is not left half-written' if output else ''}", file=sys.stderr)
+        return 128 + (signal.SIGTERM if signal.SIGTERM in interrupt.args else signal.SIGINT)
     except BrokenPipeError:  # as under `| head`; Python would fail again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -43,9 +50,42 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = _explain(error)
         if message is None:
             raise
-        print(f"hypervox: error: {message}", file=sys.stderr)
+        print(f"hypervox: error: {with_flags(message)}", file=sys.stderr)
         return 1
     return status
+
+
+@contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    """Print each warning once, though a file may be read several times."""
+    shown = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if (text := str(message)) not in shown:
+            shown.add(text)
+            warn(with_flags(text))
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", category=UserWarning, append=True)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Let a scheduler's SIGTERM clean up as Ctrl-C does, unless the calling program has its own use for it."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def interrupt(number: int, _: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class _Version(argparse.Action):

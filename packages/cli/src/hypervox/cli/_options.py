@@ -1,12 +1,12 @@
-"""Options that several commands share, and checks on the files that they name."""
+"""Options that several commands share."""
 
 import argparse
-import errno
 import math
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+from hypervox import segment
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
@@ -36,6 +36,8 @@ def _number(text: str, parse: Callable[[str], Any], is_valid: Callable[[Any], bo
 def add_running_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running")
     group.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
+    group.add_argument("--unit", help="of scans with no CRS: m, cm, mm, ft, us-ft, or a length in metres")
+    add_columns(group)
     group.add_argument(
         "--skip-nan",
         action="store_true",
@@ -70,26 +72,44 @@ def folder(text: str) -> Path:
     return Path(text)
 
 
-def check_inputs(paths: Iterable[Path]) -> None:
-    for path in paths:
-        path.open("rb").close()
+def codes(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(dict.fromkeys(int(code) for code in text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be whole numbers, such as 9,17, not {text!r}") from None
 
 
-def check_outputs(paths: Sequence[Path], inputs: Iterable[Path], suffixes: Sequence[str] = ()) -> None:
-    """Refuse, before the work, what could not be written after it or would destroy an input."""
-    taken = {path.resolve(): "is also an input" for path in inputs}
-    for path in paths:
-        if suffixes and path.suffix.lower() not in suffixes:
-            raise ValueError(f"{path}: cannot write this format; the name must end in {', '.join(suffixes)}")
-        if path.is_dir():
-            raise IsADirectoryError(errno.EISDIR, "is a folder, not a file", str(path))
-        if not path.parent.is_dir():
-            raise FileNotFoundError(errno.ENOENT, f"there is no folder {path.parent}", str(path))
-        if not os.access(path.resolve().parent, os.W_OK):
-            raise PermissionError(errno.EACCES, "its folder cannot be written to", str(path))
-        if path.resolve() in taken:
-            raise ValueError(f"{path} {taken[path.resolve()]}; write to another name")
-        taken[path.resolve()] = "would be written twice"
+def add_columns(parser: Any) -> None:
+    parser.add_argument(
+        "--columns",
+        type=lambda text: int(text) if text.isdecimal() else [name.strip() for name in text.split(",")],
+        metavar="N|NAME,...",
+        help="the number or the names of the columns of a .bin, or of another file with no header",
+    )
+
+
+def add_model_and_scans(parser: argparse.ArgumentParser, scans: str) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint of `hypervox train`, or aerial for the starter")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=f"{scans} in any point format, or folders")
+    parser.add_argument(
+        "--views", type=whole(1, 8), default=1, metavar="N", help="turned views to average (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--join",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help="whether the scans lend each other context (default: auto, where they adjoin)",
+    )
+
+
+def scans_of(paths: Sequence[Path], options: argparse.Namespace) -> list[segment.Scan]:
+    return segment.find_scans(paths, unit=options.unit, columns=options.columns, skip_nan=options.skip_nan)
+
+
+def running_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords that `segment.train` and `segment.Labeller` share."""
+    names = ("device", "block_size", "overlap", "scratch")
+    return {"progress": not options.quiet, **{name: getattr(options, name) for name in names}}
 
 
 def add_destination(parser: argparse.ArgumentParser, help: str) -> None:

@@ -9,12 +9,11 @@ import numpy as np
 
 from hypervox import io, quantize
 
-from ._features import COLOUR
-from ._options import add_destination, check_inputs, check_outputs, destination_of, positive
-from ._scans import HDF5_SUFFIXES, LABEL_FIELDS, naming, placed_rows, read_whole, write_whole
+from ._options import add_columns, add_destination, positive
+from ._rewriting import LABEL_FIELDS, about, scan_and_output, write_whole
 
 _COUNT = "count"
-_MEASUREMENTS = ("intensity", *COLOUR, "alpha", "nir", "scan_angle", "scan_angle_rank")
+_MEASUREMENTS = ("intensity", "red", "green", "blue", "alpha", "nir", "scan_angle", "scan_angle_rank")
 
 
 def add_parser(subparsers: Any) -> None:
@@ -37,6 +36,7 @@ def add_parser(subparsers: Any) -> None:
     )
     add("--label-field", metavar="FIELD", help="a field of labels, not to be averaged even if it holds floats")
     add("--skip-nan", action="store_true", help="leave out points with a NaN or infinite position")
+    add_columns(parser)
 
 
 def _sizes(text: str) -> list[float]:
@@ -46,16 +46,14 @@ def _sizes(text: str) -> list[float]:
 
 
 def run(options: argparse.Namespace) -> None:
-    source, output = options.file, destination_of(options)
-    check_inputs([source])
-    check_outputs([output], [source], (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES))
-    with naming(source):
-        cloud = read_whole(source)
+    scan, output = scan_and_output(options)
+    with about(options.file):
+        cloud = scan.read()
         if options.label_field and options.label_field not in cloud.fields:
             raise ValueError(f"there is no field {options.label_field!r}; it has {', '.join(cloud.fields) or 'none'}")
-        cloud = cloud[placed_rows(cloud, options.skip_nan)]
+        cloud = cloud[scan.placed(cloud)]
         thinned = _thinned(cloud, np.array(options.voxel_size), options.keep, {options.label_field, *LABEL_FIELDS})
-    with naming(output):
+    with about(output):
         write_whole(output, thinned)
     print(f"wrote {len(thinned):,} voxels of {len(cloud):,} points to {output}")
 

@@ -1,0 +1,170 @@
+"""A model, and its file: a network with all that is needed to use it, as plain values and tensors."""
+
+import math
+import os
+import zipfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hypervox import io
+
+from ._networks import Segmenter
+from .data.classes import Classes
+from .inputs.features import HEIGHT, INTENSITY, RETURNS, Features, Field
+from .inputs.version1 import FeaturesOfVersion1
+
+FORMAT = "hypervox segmentation model"
+# A version covers the layout, the small network's layers, the head, the features and the way of training.
+_FEATURES = {kind.VERSION: kind for kind in (FeaturesOfVersion1, Features)}
+_STARTERS = {"aerial": Path(__file__).parent / "starters" / "aerial.pt"}
+
+
+@dataclass(eq=False)
+class Model:
+    """A network, and the meaning of its inputs and outputs. Get one from `train` or `Model.load`.
+
+    Attributes:
+        architecture: `"small"`, or the name of a MinkUNet.
+        voxel_size: A voxel's edge, in the model's unit.
+        features: What the network takes; `features.names` lists it.
+        classes: What it tells apart.
+        network: The torch module.
+        unit: The metres in the model's unit, or None if its training scans did not say.
+        spacing: The least and the greatest spacing of points, in voxels, among its training scans.
+        settings: The `Settings` of its training, as a dictionary, with a `checksum` of the points.
+        step: How many of those steps it has had.
+        state: The optimiser's state, until the training ends.
+        path: The file that it was loaded from.
+    """
+
+    architecture: str
+    voxel_size: float
+    features: Features
+    classes: Classes
+    network: Segmenter = field(repr=False)
+    unit: float | None = None
+    spacing: tuple[float, float] | None = None
+    settings: dict[str, Any] = field(default_factory=lambda: {"steps": 0})
+    step: int = 0
+    state: dict[str, Any] | None = field(default=None, repr=False)
+    path: Path | None = None
+
+    @property
+    def version(self) -> int:
+        """The version of its file, which a model keeps through resuming and fine-tuning."""
+        return self.features.VERSION
+
+    def description(self) -> dict[str, Any]:
+        """The inputs and the outputs, as plain values."""
+        classes = self.classes
+        description = {
+            "architecture": self.architecture,
+            "voxel_size": self.voxel_size,
+            "features": self.features.names,
+            "label_field": classes.field,
+            "classes": {name: list(codes) for name, codes in zip(classes.names, classes.codes, strict=True)},
+        }
+        spacing = self.spacing and list(self.spacing)
+        return description | ({"rest": classes.rest, "unit": self.unit, "spacing": spacing} if self.version > 1 else {})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, atomically."""
+        fields = self.features.fields
+        contents = {
+            "format": FORMAT,
+            "version": self.version,
+            **self.description(),
+            **({"optional": list(self.features.optional)} if self.version > 1 else {}),
+            "statistics": {f.name: {"mean": list(f.mean), "deviation": list(f.deviation)} for f in fields},
+            "weights": {name: tensor.cpu() for name, tensor in _stored(self.network).state_dict().items()},
+            "training": {"settings": self.settings, "step": self.step, "state": self.state},
+        }
+        with io.atomic_write(path) as file:
+            torch.save(contents, file)
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str]) -> "Model":
+        """Read a model's file, of any version. `"aerial"` gives the starter model, unless a file has that name.
+
+        Raises:
+            io.FileFormatError: The file is damaged, or is no model.
+        """
+        path = Path(source)
+        if not path.is_file() and str(path) in _STARTERS:
+            model = cls.load(_STARTERS[str(path)])
+            return replace(model, features=replace(model.features, optional=(INTENSITY, RETURNS)))
+        contents = _read(path)
+        if not isinstance(contents, dict) or contents.get("format") != FORMAT:
+            raise io.FileFormatError(f"{path}: not a checkpoint of a hypervox model")
+        if contents.get("version") not in list(_FEATURES):
+            raise io.FileFormatError(
+                f"{path}: the checkpoint has version {contents.get('version')}, but this hypervox reads 1 and 2"
+            )
+        try:
+            return _model_from(contents, path)
+        except KeyError as error:
+            raise io.FileFormatError(f"{path}: the checkpoint lacks {error}") from error
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+            raise io.FileFormatError(f"{path}: the checkpoint is malformed: {' '.join(str(error).split())}") from error
+
+
+def voxel_edges(voxel_size: float, unit: float | None, units: tuple[float, float] | None) -> np.ndarray:
+    """A voxel's edges in a scan's own `units`. Where either side's unit is unknown, the horizontal ones are alike."""
+    if units is None:
+        return np.full(3, float(voxel_size))
+    return voxel_size * ((unit or units[0]) / np.array([units[0], *units]))
+
+
+def _stored(network: Segmenter) -> torch.nn.Module:
+    return network.backbone if network.head is None else network
+
+
+def _read(path: Path) -> Any:
+    with open(path, "rb") as file:
+        try:
+            # torch does not check the archive's sums, and would take damaged weights.
+            with zipfile.ZipFile(file) as archive:
+                damaged = archive.testzip()
+            if damaged is None:
+                file.seek(0)
+                return torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # both raise all sorts
+            raise io.FileFormatError(f"{path}: truncated, or not a checkpoint of a hypervox model") from error
+    raise io.FileFormatError(f"{path}: the checkpoint is damaged: {damaged} fails its checksum")
+
+
+def _model_from(contents: dict[str, Any], path: Path) -> Model:
+    if contents["version"] == 1:
+        contents = {**contents, "rest": None, "unit": None, "spacing": None, "optional": []}
+    names, statistics, training = contents["features"], contents["statistics"], contents["training"]
+    fields = tuple(
+        Field(name, tuple(statistics[name]["mean"]), tuple(statistics[name]["deviation"]))
+        for name in names
+        if name != HEIGHT
+    )
+    features = _FEATURES[contents["version"]](fields, HEIGHT in names, tuple(contents["optional"]))
+    classes = Classes.of(contents["label_field"], dict(contents["classes"]), contents["rest"])
+    size, unit, spacing = contents["voxel_size"], contents["unit"], contents["spacing"]
+    for what, value in (("voxel size", size), ("unit", 1 if unit is None else unit)):
+        if not 0 < value < math.inf:
+            raise ValueError(f"the {what} is {value}")
+    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
+        network = Segmenter(contents["architecture"], features.channels, len(classes), features.VERSION)
+    _stored(network).load_state_dict(contents["weights"])
+    return Model(
+        contents["architecture"],
+        size,
+        features,
+        classes,
+        network,
+        unit,
+        None if spacing is None else (float(spacing[0]), float(spacing[1])),
+        {**training["settings"], "steps": int(training["settings"]["steps"])},
+        int(training["step"]),
+        training["state"],
+        path,
+    )

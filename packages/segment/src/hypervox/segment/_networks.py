@@ -1,0 +1,135 @@
+"""The networks that a model can have."""
+
+import itertools
+from typing import Any
+
+import torch
+
+from hypervox import nn
+
+SMALL = "small"
+_SMALL_WIDTHS = {1: (16, 32, 48, 64), 2: (16, 16, 32, 32, 48)}
+
+
+def _unit(convolution: nn.ConvolutionBase) -> torch.nn.Sequential:
+    return torch.nn.Sequential(convolution, nn.BatchNorm(convolution.out_channels), nn.ReLU(inplace=True))
+
+
+class SmallUNet(torch.nn.Module):
+    """A level for each of `widths`, few enough channels for a laptop to train it in a minute or two."""
+
+    def __init__(self, in_channels: int, out_channels: int, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        first, steps = widths[0], list(itertools.pairwise(widths))
+        self.stem = torch.nn.Sequential(
+            _unit(nn.Convolution(in_channels, first, 3, dimension=3)),
+            _unit(nn.Convolution(first, first, 3, dimension=3)),
+        )
+        self.down = torch.nn.ModuleList(
+            torch.nn.Sequential(
+                _unit(nn.Convolution(fine, coarse, 2, 2, dimension=3)), nn.BasicBlock(coarse, coarse, dimension=3)
+            )
+            for fine, coarse in steps
+        )
+        self.up = torch.nn.ModuleList(_Ascent(coarse, fine) for fine, coarse in reversed(steps))
+        self.head = nn.Convolution(first, out_channels, 1, bias=True, dimension=3)
+
+    def forward(self, x: nn.SparseTensor) -> nn.SparseTensor:
+        x, skips = self.stem(x), []
+        for descend in self.down:
+            skips.append(x)
+            x = descend(x)
+        for ascend in self.up:
+            x = ascend(x, skips.pop())
+        return self.head(x)
+
+
+class _Ascent(torch.nn.Module):
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.spread = _unit(nn.ConvolutionTranspose(coarse, fine, 2, 2, dimension=3))
+        self.merge = _unit(nn.Convolution(2 * fine, fine, 3, dimension=3))
+
+    def forward(self, x: nn.SparseTensor, skip: nn.SparseTensor) -> nn.SparseTensor:
+        return self.merge(nn.cat(self.spread(x), skip))
+
+
+class PointHead(torch.nn.Module):
+    """Scores each point from its voxel's embedding and its own inputs, so that grass and ground can share a voxel."""
+
+    WIDTH = 32
+
+    def __init__(self, point_channels: int, classes: int) -> None:
+        super().__init__()
+        self.own = torch.nn.Linear(point_channels, self.WIDTH, bias=False)
+        self.hidden = torch.nn.Linear(self.WIDTH, self.WIDTH)
+        self.last = torch.nn.Linear(self.WIDTH, classes)
+
+    def forward(self, embeddings: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+        return self.last(self.hidden((embeddings + self.own(points)).relu_()).relu_())
+
+
+class Segmenter(torch.nn.Module):
+    """A U-Net and its head, between plain tensors, which are what DistributedDataParallel can follow.
+
+    Version 1 has no head: the U-Net gives the scores, which all the points of a voxel share.
+    """
+
+    def __init__(self, architecture: str, channels: int, classes: int, version: int = 2) -> None:
+        super().__init__()
+        self.backbone = build_network(architecture, channels, PointHead.WIDTH if version > 1 else classes, version)
+        self.head = PointHead(channels - 1, classes) if version > 1 else None
+
+    def forward(
+        self, coordinates: torch.Tensor, features: torch.Tensor, voxel_of_point: torch.Tensor, points: torch.Tensor
+    ) -> torch.Tensor:
+        return self.score(self.embed(coordinates, features), voxel_of_point, points)
+
+    def embed(self, coordinates: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        return self.backbone(nn.SparseTensor(features, coordinates)).F
+
+    def score(self, embeddings: torch.Tensor, voxel_of_point: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+        gathered = embeddings.index_select(0, voxel_of_point)
+        return gathered if self.head is None else self.head(gathered, points)
+
+    def class_weights(self) -> list[torch.Tensor]:
+        """Views of the last layer's weights and bias, with a row for each class."""
+        if self.head is not None:
+            return [self.head.last.weight.data, self.head.last.bias.data]
+        last: Any = [layer for layer in self.backbone.modules() if isinstance(layer, nn.ConvolutionBase)][-1]
+        return [last.kernel.data.T, last.bias.data.T]
+
+
+def architecture_named(name: str) -> str:
+    """The proper spelling of a network's name."""
+    names = [SMALL, *(name for name in nn.models.__all__ if name.startswith("MinkUNet") and name != "MinkUNetBase")]
+    for known in names:
+        if known.lower() == name.lower():
+            return known
+    raise ValueError(f"there is no `architecture` {name!r}; choose from {', '.join(names)}")
+
+
+def build_network(architecture: str, in_channels: int, out_channels: int, version: int) -> torch.nn.Module:
+    name = architecture_named(architecture)
+    if name == SMALL:
+        return SmallUNet(in_channels, out_channels, _SMALL_WIDTHS[version])
+    return getattr(nn.models, name)(in_channels, out_channels)
+
+
+def receptive_field(network: torch.nn.Module) -> int:
+    """How many voxels past an edge of the coarsest grid can affect a score inside it.
+
+    This follows the deepest path from the output back to the input. It takes a U-Net that resamples by size-2,
+    stride-2 convolutions and declares its layers in the order in which they run.
+    """
+    reach, stride = 0, 1
+    for layer in reversed([module for module in network.modules() if isinstance(module, nn.ConvolutionBase)]):
+        size, step = layer.kernel_generator.kernel_size[0], layer.kernel_generator.kernel_stride[0]
+        if step == 1:
+            reach += size // 2 * stride
+        elif isinstance(layer, nn.ConvolutionTranspose):
+            stride *= step
+            reach = -(-reach // stride) * stride
+        else:
+            stride //= step
+    return reach

@@ -1,0 +1,1 @@
+"""Scans, their classes and units, and the layouts of data sets. Needs no torch."""

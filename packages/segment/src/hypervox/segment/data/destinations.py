@@ -1,0 +1,76 @@
+"""The names of outputs, and checks on them."""
+
+import errno
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from hypervox import io
+
+from .layouts import LIDARSEG_ENDING, is_kitti, is_nuscenes, lidarseg_name
+from .scans import Scan
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+LABEL_ENDINGS = (".label", LIDARSEG_ENDING)
+OUTPUT_ENDINGS = (*io.WRITABLE_SUFFIXES, *LABEL_ENDINGS)
+_FORMATS = (*(suffix[1:] for suffix in io.WRITABLE_SUFFIXES), "label", "lidarseg")
+
+
+def check_outputs(paths: Iterable[Path | None], inputs: Iterable[Path | None], endings: Sequence[str] = ()) -> None:
+    """Refuse, before the work, what could not be written after it or would destroy an input.
+
+    Args:
+        paths: The files to be written. None stands for no file, here and in `inputs`.
+        inputs: The files to be read.
+        endings: If given, each name must end in one of these.
+    """
+    taken = {path.resolve(): "is also an input" for path in inputs if path is not None}
+    for path in filter(None, paths):
+        if endings and not path.name.lower().endswith(tuple(endings)):
+            raise ValueError(f"{path}: cannot write this format; the name must end in {', '.join(endings)}")
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, "is a folder, not a file", str(path))
+        if not path.parent.is_dir():
+            raise FileNotFoundError(errno.ENOENT, f"there is no folder {path.parent}", str(path))
+        if not os.access(path.resolve().parent, os.W_OK):
+            raise PermissionError(errno.EACCES, "its folder cannot be written to", str(path))
+        if path.resolve() in taken:
+            raise ValueError(f"{path} {taken[path.resolve()]}; write to another name")
+        taken[path.resolve()] = "would be written twice"
+
+
+def outputs_for(scans: Sequence[Scan], out: str | os.PathLike[str], format: str | None) -> list[Path]:
+    """The file to write for each scan. If `out` is a folder, it is made, with the folders below it."""
+    path = Path(out)
+    if format is not None and format not in _FORMATS:
+        raise ValueError(f"`format` must be one of {', '.join(_FORMATS)}, not {format!r}")
+    if not (path.is_dir() or os.fspath(out).endswith(("/", os.sep))):
+        is_file = path.name.lower().endswith(OUTPUT_ENDINGS)
+        if is_file and len(scans) > 1:
+            raise ValueError(f"`out` must be a folder for {len(scans)} scans, not the file {out}")
+        if is_file and format is not None:
+            raise ValueError(f"`format` is for a folder of outputs; the name of {out} gives its format")
+        if is_file or (len(scans) == 1 and scans[0].folder is None and format is None):
+            return [path]
+    for folder in {scan.folder for scan in scans if scan.folder is not None}:
+        if folder.resolve() in path.resolve().parents:
+            raise ValueError(f"{out} lies in the input folder {folder}, so a later run would take it for input")
+    outputs = [path / _name_for(scan, format) for scan in scans]
+    for folder in {output.parent for output in outputs}:
+        folder.mkdir(parents=True, exist_ok=True)
+    return outputs
+
+
+def _name_for(scan: Scan, format: str | None) -> Path:
+    if (path := scan.path) is None:
+        raise ValueError("a cloud has no name to give its output, so `out` must be a file")
+    if format is None and scan.folder is not None:
+        format = "label" if is_kitti(path) else "lidarseg" if is_nuscenes(path) else None
+    if format == "lidarseg":
+        return Path(lidarseg_name(path))
+    if format == "label" and is_kitti(path):  # as the benchmark's tools look for it
+        return Path("sequences", path.absolute().parents[1].name, "predictions", f"{path.stem}.label")
+    suffix = f".{format}" if format else path.suffix if path.suffix.lower() in io.WRITABLE_SUFFIXES else ".ply"
+    # The result has no spatial index, which the ending .copc.laz promises.
+    stem = path.stem[: -len(".copc")] if path.name.lower().endswith(".copc.laz") else path.stem
+    return (path.parent.relative_to(scan.folder) if scan.folder else Path()) / f"{stem}{suffix}"

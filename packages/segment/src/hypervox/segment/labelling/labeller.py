@@ -1,0 +1,212 @@
+"""Labelling and scoring with a model."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hypervox import io
+
+from .._messages import check_whole, naming, warn
+from .._model import Model
+from .._networks import receptive_field
+from .._processes import Process
+from .._scores import Scores
+from ..data.classes import IGNORED, codes_of, whole_codes
+from ..data.destinations import OUTPUT_ENDINGS, PICTURE_SUFFIXES, check_outputs, outputs_for
+from ..data.scans import Scan, Scans, find_scans
+from ..inputs.grid import local_cells
+from .delivery import Delivery
+from .intake import Intake
+from .passes import Answers, Passes
+from .scorer import VIEWS, Scorer
+
+# At this limit each point is already labelled 81 times.
+_MAX_OVERLAP_IN_BLOCKS = 4
+# The small network sees no farther, and takes any size of block.
+_ALWAYS_ALLOWED = 80
+_JOINS = ("auto", "always", "never")
+
+
+class Labeller:
+    """Labels scans of any size, block by block, with a copy of a model's network as it stands now.
+
+    Withheld points, and LAS noise (7 and 18) unless the model has those codes, take no part and keep their class.
+    Under `torchrun`, `label_files` and `evaluate` deal the scans out among the processes.
+
+    Args:
+        model: A model, or what `Model.load` takes.
+        views: How many turned and mirrored views to average, from 1 to 8.
+        join: Whether scans that are given together lend each other context, so as to get the labels of their merged
+            file: `"always"`, `"never"`, or with `"auto"` where they adjoin in one CRS.
+        block_size: The side of a block in voxels, which bounds the memory.
+        overlap: The context round a block, in voxels. The default, the receptive field, gives the labels of one pass.
+        device: `"cpu"`, `"cuda"` or `"cuda:N"`. By default, CUDA if there is one.
+        scratch: The folder in which points wait. By default, the temporary folder.
+        progress: Show progress bars.
+
+    Example:
+        >>> from hypervox import segment
+        >>> scene = segment.synthetic_scene(0, side=24, density=4)
+        >>> model = segment.train(scene, 0.5, steps=2)
+        >>> list(Labeller(model).label(scene, field="predicted", confidence=True).fields)
+        ['intensity', 'classification', 'predicted', 'confidence']
+    """
+
+    def __init__(
+        self,
+        model: Model | str | os.PathLike[str],
+        *,
+        views: int = 1,
+        join: str = "auto",
+        block_size: int = 512,
+        overlap: int | None = None,
+        device: str | torch.device | None = None,
+        scratch: str | os.PathLike[str] | None = None,
+        progress: bool = False,
+    ) -> None:
+        if not isinstance(model, Model):
+            model = Model.load(model)
+            if model.step < (steps := model.settings["steps"]):
+                warn(f"{model.path} is from step {model.step} of {steps}; training with `resume` finishes it")
+        overlap = receptive_field(model.network) if overlap is None else overlap
+        check_whole("views", views, 1, len(VIEWS))
+        check_whole("block_size", block_size, 16, 2**24)
+        check_whole("overlap", overlap, 0, 4096)
+        if overlap > max(_MAX_OVERLAP_IN_BLOCKS * block_size, _ALWAYS_ALLOWED):
+            least = -(-overlap // _MAX_OVERLAP_IN_BLOCKS)
+            raise ValueError(f"an overlap of {overlap} voxels needs a `block_size` of at least {least}")
+        if join not in _JOINS:
+            raise ValueError(f"`join` must be one of {', '.join(_JOINS)}, not {join!r}")
+        self._model, self._process = model, Process.current(device)
+        scorer = Scorer(model.network, views, self._process.device)
+        self._passes = Passes(model, scorer, block_size, overlap, join, scratch, progress and self._process.is_first)
+
+    @property
+    def is_first(self) -> bool:
+        """Whether this is the only process, or the first of `torchrun`'s: the one that should print the scores."""
+        return self._process.is_first
+
+    def label(
+        self,
+        scan: io.PointCloud | Scan | str | os.PathLike[str],
+        *,
+        field: str | None = None,
+        keep: Iterable[int] = (),
+        confidence: bool = False,
+    ) -> io.PointCloud:
+        """A new cloud with every point of a scan, in order, changed only in its class.
+
+        Args:
+            scan: A cloud, a file or a `Scan`.
+            field: The field that gets the classes. By default, the one that the model was trained on.
+            keep: Codes to preserve. Their points still serve as context.
+            confidence: Add the field `confidence`: the probability of the class given, or 0 where one was kept.
+        """
+        delivery = self._delivery(field, keep, confidence)
+        scan = scan if isinstance(scan, Scan) else Scan(scan)
+        whole = replace(scan, source=scan.read())
+        with naming(scan):
+            ((cloud, predicted, chances),) = (chunk for _, found in self._passes.over([whole], [0]) for chunk in found)
+            return delivery.labelled(cloud, delivery.unprotected(cloud, predicted), chances)
+
+    def label_files(
+        self,
+        scans: Scans,
+        out: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        field: str | None = None,
+        keep: Iterable[int] = (),
+        confidence: bool = False,
+        plot: bool | str | os.PathLike[str] = False,
+        report: Callable[[str], object] | None = None,
+    ) -> list[Path]:
+        """Label scans into files, atomically and in bounded memory, and return the files' paths.
+
+        Args:
+            scans: Files, folders or `Scan`s.
+            out: The file to write; or a folder, if it exists, ends in a slash or has to take several.
+            format: For a folder: `las`, `laz`, `ply`, `pcd`, `csv`, `label` or `lidarseg`. By default each input's, or
+                PLY if that cannot be written; but SemanticKITTI's and nuScenes' folders get their own label files.
+            field: As for `label`.
+            keep: As for `label`.
+            confidence: As for `label`.
+            plot: Draw each result beside its file, or the only one into this picture.
+            report: Is called with a line for each file written.
+        """
+        delivery, scans = self._delivery(field, keep, confidence), find_scans(scans)
+        if not isinstance(plot, bool) and len(scans) > 1:
+            raise ValueError("one picture cannot show several scans; give `plot` no name, and each gets its own")
+        outputs, inputs = outputs_for(scans, out, format), [self._model.path, *(scan.path for scan in scans)]
+        pictures = [path.with_suffix(".png") if plot is True else Path(plot) if plot else None for path in outputs]
+        check_outputs(outputs, inputs, OUTPUT_ENDINGS)
+        check_outputs(pictures, inputs, PICTURE_SUFFIXES)
+        for output in outputs:
+            delivery.check_output(output)
+        for number, answers in self._passes.over(scans, self._process.share(range(len(scans)))):
+            _deliver(scans[number], answers, delivery, outputs[number], pictures[number], report or (lambda _: None))
+        return outputs
+
+    def evaluate(self, scans: Scans) -> Scores:
+        """Compare predictions with the scans' own labels."""
+        scans, classes = find_scans(scans), self._model.classes
+        own, scores, first = Scores(classes), Scores(classes), np.array([codes[0] for codes in classes.codes])
+        with self._process.connected():
+            for scan in self._process.share(scans):
+                if scan.path and scan.path.suffix.lower() in (".las", ".laz"):  # it may be long, and one point tells
+                    with naming(scan):
+                        codes_of(next(io.read_chunks(scan.path, 1)), classes.field)
+            for number, answers in self._passes.over(scans, self._process.share(range(len(scans)))):
+                for cloud, predicted, _ in answers:
+                    with naming(scans[number]):
+                        done = predicted != IGNORED
+                        own.add(codes_of(cloud, classes.field)[done], first[predicted[done]])
+            for part in self._process.gathered(own):
+                scores += part
+        if not scores.confusion.any():
+            raise ValueError(f"no point to evaluate has any of the model's codes in its {classes.field!r}")
+        return scores
+
+    def check(self, scans: Scans) -> None:
+        """Try the start of each labelled scan, so that a missing field is found before long work and not after."""
+        for scan in self._process.share(find_scans(scans)):
+            with naming(scan):
+                codes_of(next(scan.chunks()), self._model.classes.field)
+                if len(records := next(iter(Intake(scan, self._model)))):
+                    local_cells(records["position"])
+
+    def _delivery(self, field: str | None, keep: Iterable[int], confidence: bool) -> Delivery:
+        classes = self._model.classes
+        return Delivery(classes, classes.field if field is None else field, whole_codes("keep", keep), confidence)
+
+
+def _deliver(
+    scan: Scan, answers: Answers, delivery: Delivery, out: Path, picture: Path | None, report: Callable[[str], object]
+) -> None:
+    classes = delivery.classes
+    if picture is not None:
+        from ..pictures.survey import Preview
+
+        preview = Preview(classes)
+    sizes = np.zeros(len(classes) + 1, np.int64)
+
+    def labelled() -> Iterator[io.PointCloud]:
+        for cloud, predicted, confidence in answers:
+            with naming(scan):
+                predicted = delivery.unprotected(cloud, predicted)
+                result = delivery.labelled(cloud, predicted, confidence)
+            sizes[:] += np.bincount(predicted + 1, minlength=len(sizes))
+            if picture is not None:
+                preview.add(cloud.xyz, predicted, cloud.fields.get(classes.field), confidence)
+            yield result
+
+    delivery.write(out, labelled())
+    found = ", ".join(f"{name} {size:,}" for name, size in zip(classes.names, sizes[1:], strict=True))
+    report(f"wrote {out}: {found}" + (f"; {sizes[0]:,} kept their class" if sizes[0] else ""))
+    if picture is not None:
+        preview.draw(picture, scan.path.name if scan.path else "")
+        report(f"drew {picture}")

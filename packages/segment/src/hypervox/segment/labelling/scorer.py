@@ -1,0 +1,57 @@
+"""The scores of one block's points, perhaps averaged over turned views."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from hypervox import nn, quantize
+
+from .._networks import Segmenter
+from ..inputs.features import network_input
+
+# Whether x and y change places, and then the sign of each: the four quarter turns, and their mirror images.
+VIEWS = ((0, 1, 1), (0, -1, -1), (1, -1, 1), (1, 1, -1), (0, -1, 1), (0, 1, -1), (1, 1, 1), (1, -1, -1))
+# The head always gets this many rows, since the last bits of a matrix product depend on its shape.
+_ROWS = 4096
+
+
+class Scorer:
+    """Scores with a copy of a network, as it stands now."""
+
+    def __init__(self, network: Segmenter, views: int, device: torch.device) -> None:
+        self._network = copy.deepcopy(network).eval()
+        self._network.backbone = nn.fuse(self._network.backbone)
+        self._network.to(device).requires_grad_(False)
+        self._views, self._device = VIEWS[:views], device
+
+    def scores(self, positions: np.ndarray, features: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
+        """The mean scores of the `wanted` rows, a few thousand at a time."""
+        voxels, inputs, points = network_input(positions, features)
+        embeddings = []
+        for view in self._views:
+            # Cells are turned about a corner of the coarsest grid, so that every view groups them alike.
+            cells = (_turned(2 * voxels.coordinates + 1, 0, view) - 1) // 2
+            batch = quantize.batch_coordinates([cells]), _turned(inputs, -4, view)
+            embeddings.append(self._network.embed(*map(self._tensor, batch)))
+        for start in range(0, len(wanted), _ROWS):
+            rows = np.resize(wanted[start : start + _ROWS], _ROWS)
+            voxel_of_point, own = self._tensor(voxels.inverse[rows]), points.take(rows, 0)
+            scores = [
+                self._network.score(embedding, voxel_of_point, self._tensor(_turned(own, -3, view)))
+                for embedding, view in zip(embeddings, self._views, strict=True)
+            ]
+            yield (sum(scores[1:], scores[0]) / len(scores)).cpu().numpy()[: len(wanted) - start]
+
+    def _tensor(self, values: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(values).to(self._device)
+
+
+def _turned(values: np.ndarray, first: int, view: tuple[int, int, int]) -> np.ndarray:
+    """The rows in a view, where the columns `first` and `first + 1` are x and y."""
+    if view == VIEWS[0]:
+        return values
+    (swap, x, y), result = view, values.copy()
+    result[:, first], result[:, first + 1] = x * values[:, first + swap], y * values[:, first + 1 - swap]
+    return result

@@ -1,0 +1,95 @@
+"""Which scans are tiles of one survey, and the points that they lend each other."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hypervox import coords
+
+from .._messages import progress_bar
+from .._model import Model
+from ..data.scans import Scan
+from ..data.spill import Scratch, Spill
+from ..inputs.grid import ALIGNMENT
+from .blocks import BORROWED, record_type
+from .intake import Intake
+
+# Two scans that have more than this share of the smaller one's ground in common show one place twice.
+_SAME_PLACE = 0.5
+
+
+class Tiles:
+    """Reads the scans, and keeps on disk the points within `margin` voxels of each of the `targets`.
+
+    Unless `always`, scans lend only within one CRS, and not if they show the same place; `.bin` scans, which are in
+    their sensor's frame, never do.
+    """
+
+    def __init__(
+        self,
+        scans: Sequence[Scan],
+        targets: Sequence[int],
+        model: Model,
+        margin: int,
+        always: bool,
+        scratch: Scratch,
+        progress: bool,
+    ) -> None:
+        self._lent = Spill(scratch, record_type(model.features.field_channels))
+        self._footprints = Spill(scratch, [("column", "i4", (2,))])
+        self._low, self._high = np.full((len(scans), 2), np.inf), np.full((len(scans), 2), -np.inf)
+        self._systems = np.zeros(len(scans), int)  # a number for each CRS, and 0 for none
+        self._lenders: dict[int, list[int]] = {}
+        tiles = [n for n, scan in enumerate(scans) if always or not str(scan).lower().endswith(".bin")]
+        if len(tiles) < 2:
+            return
+        self._measure(scans, tiles, model, progress)
+        with np.errstate(invalid="ignore"):  # an empty scan reaches nowhere
+            near_low = self._low // ALIGNMENT * ALIGNMENT - margin
+            near_high = (self._high // ALIGNMENT + 1) * ALIGNMENT + margin
+        borrowers: dict[int, list[int]] = {}
+        for target in targets:
+            lends = ((self._low < near_high[target]) & (self._high >= near_low[target])).all(1)
+            lends[target] = False
+            near = np.flatnonzero(lends)
+            self._lenders[target] = (near if always else near[self._adjoin(target, near)]).tolist()
+            for lender in self._lenders[target]:
+                borrowers.setdefault(lender, []).append(target)
+        with progress_bar("gathering context", len(borrowers), "files", shown=progress) as bar:
+            for lender in sorted(borrowers):
+                for records in Intake(scans[lender], model):
+                    records["row"], plan = BORROWED, records["position"][:, :2]
+                    for target in borrowers[lender]:
+                        is_near = ((plan >= near_low[target]) & (plan < near_high[target])).all(1)
+                        self._lent.add_to((target, lender), records[is_near])
+                bar.update()
+
+    def lent_to(self, target: int, *, earlier: bool) -> Iterator[np.ndarray]:
+        """The records from the scans before the target, or from those after it, so as to keep a merged file's order."""
+        for lender in self._lenders.get(target, ()):
+            if (lender < target) == earlier:
+                yield from self._lent.runs((target, lender))
+
+    def _measure(self, scans: Sequence[Scan], tiles: list[int], model: Model, progress: bool) -> None:
+        systems: dict[str | None, int] = {None: 0}
+        with progress_bar("placing tiles", len(tiles), "files", shown=progress) as bar:
+            for number in tiles:
+                for records in (intake := Intake(scans[number], model)):
+                    plan = records["position"][:, :2]
+                    self._low[number] = np.minimum(self._low[number], plan.min(0, initial=np.inf))
+                    self._high[number] = np.maximum(self._high[number], plan.max(0, initial=-np.inf))
+                self._systems[number] = systems.setdefault(intake.crs, len(systems))
+                if intake.crs is not None:
+                    self._footprints.add_to((number,), intake.footprint.columns.view(self._footprints.dtype)[:, 0])
+                bar.update()
+
+    def _adjoin(self, target: int, others: np.ndarray) -> np.ndarray:
+        low, high = self._low, self._high + 1
+        common = (np.minimum(high[others], high[target]) - np.maximum(low[others], low[target])).clip(min=0).prod(1)
+        smaller = np.minimum((high[others] - low[others]).prod(1), (high[target] - low[target]).prod())
+        alike, apart = self._systems[others] == self._systems[target], common <= _SAME_PLACE * smaller
+        # Boxes overlap too where a survey is cut along a slant, which its footprints show.
+        for place in np.flatnonzero(alike & ~apart) if self._systems[target] else ():
+            first, second = (self._footprints.read((int(n),))["column"] for n in (target, others[place]))
+            apart[place] = (coords.lookup(first, second) >= 0).sum() <= _SAME_PLACE * min(len(first), len(second))
+        return alike & apart

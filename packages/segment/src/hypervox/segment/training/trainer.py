@@ -1,0 +1,86 @@
+"""One step of optimisation, on one process or many."""
+
+import math
+from typing import Any
+
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+from hypervox import nn
+
+from .._networks import Segmenter
+from .._processes import Process
+from .batches import Batch
+from .optimiser import Orthogonalised
+from .settings import Settings, rate_at
+
+
+class Trainer:
+    """Trains `network`, which shares its parameters with the one given.
+
+    A network of version 1 gets plain cross-entropy and AdamW, as its unfinished runs must.
+    """
+
+    def __init__(self, network: Segmenter, settings: Settings, process: Process) -> None:
+        self._settings, self._process, self._is_plain = settings, process, network.head is None
+        if process.count > 1:
+            network.backbone = nn.SyncBatchNorm.convert_sync_batchnorm(network.backbone)
+        self.network = network.to(process.device).train()
+        self._scorer: torch.nn.Module = self.network
+        if process.count > 1:
+            self._scorer = DistributedDataParallel(self.network, broadcast_buffers=False)
+        kernels = [p for p in network.parameters() if p.dim() == 3 and not self._is_plain]
+        others = [p for p in network.parameters() if p.dim() != 3 or self._is_plain]
+        self._optimizers: dict[str, torch.optim.Optimizer] = {
+            "optimizer": torch.optim.AdamW(others, weight_decay=settings.weight_decay, fused=True),
+            **({"kernel_optimizer": Orthogonalised(kernels, settings.weight_decay)} if kernels else {}),
+        }
+        self._scaler = torch.amp.GradScaler(process.device.type, enabled=settings.precision == "float16")
+
+    def state(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._optimizers.items()} | {
+            "scaler": self._scaler.state_dict()
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, optimizer in self._optimizers.items():
+            optimizer.load_state_dict(state[name])
+        self._scaler.load_state_dict(state["scaler"])
+
+    def backward(self, batch: Batch) -> dict[str, float]:
+        """Set the gradients to those of the loss over the points of all processes.
+
+        The loss is their weighted mean cross-entropy, plus 1 less the mean soft IoU of the classes present.
+        """
+        process, precision = self._process, self._settings.precision
+        *inputs, votes, weights = (part.to(process.device, non_blocking=True) for part in batch)
+        with torch.autocast(process.device.type, getattr(torch, precision), enabled=precision != "float32"):
+            scores = self._scorer(*inputs)
+        # Classes come first, since torch is slow along a short last axis.
+        logs = scores.T.to(votes.dtype, memory_format=torch.contiguous_format).log_softmax(0)
+        truth, chances = votes.T.contiguous(), logs.exp()
+        right = truth.gather(0, scores.detach().argmax(1)[None]).sum()
+        weighted, voxels = truth * weights, right.new_tensor(len(batch.coordinates))
+        overall = torch.stack([-(weighted * logs).sum(), weighted.sum(), right, voxels])
+        own = torch.cat([overall, (truth * chances).sum(1), chances.sum(1), truth.sum(1)])
+        # Every process finds the same loss, and differentiates it by its own share of the sums.
+        sums = process.total(own.detach()) + (own - own.detach())
+        (entropy, weight, right, voxels), (both, predicted, sizes) = sums[:4], sums[4:].view(3, -1)
+        loss, present = entropy / weight, sizes > 0
+        if not self._is_plain:
+            loss = loss + ((1 - (both + 1) / (predicted + sizes - both + 1)) * present).sum() / present.sum()
+        self.network.zero_grad()
+        # DistributedDataParallel averages over processes, where the shares have to be added.
+        self._scaler.scale(loss * process.count).backward()
+        total_loss, total_right, points, total_voxels = torch.stack([loss, right, sizes.sum(), voxels]).tolist()
+        return {"loss": total_loss, "accuracy": total_right / points, "voxels": int(total_voxels)}
+
+    def step(self, step: int, batch: Batch) -> dict[str, float]:
+        metrics, rate = self.backward(batch), rate_at(self._settings, step)
+        if not math.isfinite(metrics["loss"]):
+            raise ValueError(f"the loss is {metrics['loss']} at step {step + 1}; lower `learning_rate`")
+        for optimizer in self._optimizers.values():
+            optimizer.param_groups[0]["lr"] = rate
+            self._scaler.step(optimizer)
+        self._scaler.update()
+        return {**metrics, "learning_rate": rate}

@@ -1,0 +1,76 @@
+"""Features, augmentation and the receptive field, against brute force."""
+
+import numpy as np
+import pytest
+import torch
+
+from hypervox import nn
+from hypervox.segment._networks import build_network, receptive_field
+from hypervox.segment.inputs import terrain, version1
+from hypervox.segment.inputs.contrast import contrast
+from hypervox.segment.inputs.grid import local_cells
+from hypervox.segment.training.augmentation import moved
+
+
+def heights(positions):
+    return terrain.heights(positions, local_cells(positions))
+
+
+def test_heights_of_version_1():
+    positions = np.random.default_rng(0).uniform(-50, 70, (900, 3)) + np.array([0, 2.0**35, 0])
+    for found, side in zip(version1.heights(positions).T, version1.COLUMN_SIDES, strict=True):
+        columns = np.floor(positions[:, :2] / side)
+        near = (np.abs(columns[:, None] - columns) <= 1).all(2)
+        np.testing.assert_allclose(found, positions[:, 2] - np.where(near, positions[:, 2], np.inf).min(1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("slope", [(0, 0), (0.5, -0.3)])
+def test_heights_follow_a_slope_and_pass_over_strays(slope):
+    random = np.random.default_rng(0)
+    plan, above = random.uniform(0, 80, (40_000, 2)), np.zeros(40_000)
+    above[:500], above[500:530] = random.uniform(1, 20, 500), -random.uniform(6, 40, 30)
+    found = heights(np.column_stack([plan + 2.0**30, plan @ slope + above]))
+    assert np.abs(found[:, 1:] - above[:, None]).max() < 1  # a plain minimum is up to 40 out
+    assert np.quantile(np.abs(found[:, :2] - above[:, None]), 0.98) < 0.25  # the two that tell grass from ground
+
+
+def test_tied_heights_do_not_depend_on_the_order_of_points():
+    random = np.random.default_rng(0)
+    positions, order = random.uniform(0, (40, 40, 3), (9000, 3)), random.permutation(9000)
+    positions[:, 2] = positions[:, 2].round(1)
+    assert np.array_equal(heights(positions)[order], heights(positions[order]))
+
+
+def test_contrast():
+    random = np.random.default_rng(0)
+    cells, values = random.integers(0, 90, (600, 3)).astype(np.int32), random.uniform(5, 9, 600)
+    near = (np.abs(cells[:, None, :2] // 16 - cells[:, :2] // 16) <= 1).all(2)
+    expected = [(value - values[row].mean()) / values[row].std() for value, row in zip(values, near, strict=True)]
+    for gain in (1, 1e-3):
+        np.testing.assert_allclose(contrast(values * gain, cells), expected, atol=1e-5)
+    assert not contrast(np.full(600, 0.1), cells).any()
+
+
+def test_augmentation_keeps_shape_and_the_vertical():
+    random, handedness = np.random.default_rng(0), set()
+    for _ in range(10):
+        origin, *axes = moved(np.vstack([np.zeros(3), np.eye(3)]) + 1e7, random)
+        matrix = np.array(axes) - origin
+        across, upward = np.linalg.norm(matrix[0]), matrix[2, 2]
+        np.testing.assert_allclose(matrix @ matrix.T, np.diag([across, across, upward]) ** 2, atol=1e-9)
+        assert 0.85 <= min(across, upward) <= max(across, upward) <= 1.15
+        handedness.add(np.sign(np.linalg.det(matrix)))
+    assert handedness == {-1, 1}
+
+
+@pytest.mark.parametrize("name", ["small", "MinkUNet14A", "MinkUNet50"])
+def test_the_receptive_field_is_where_gradients_end(name):
+    network = build_network(name, 1, 2, version=2).eval().requires_grad_(False)
+    for parameter in network.parameters():  # positive throughout, so that no ReLU hides a path
+        parameter.fill_(1 / parameter.shape[-2] if parameter.dim() > 1 else 1)
+    x = torch.arange(-400, 416)
+    features = torch.ones(len(x), 1, dtype=torch.float64, requires_grad=True)
+    coordinates = torch.stack([0 * x, x, 0 * x, 0 * x], 1).int()
+    network.double()(nn.SparseTensor(features, coordinates)).F[(x >= 0) & (x < 16)].sum().backward()
+    felt = x[features.grad[:, 0] != 0]
+    assert (-felt.min(), felt.max() - 15) == (receptive_field(network),) * 2

@@ -1,0 +1,165 @@
+"""Blocks, tiles, views, units and what a delivery keeps."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from hypervox import io, segment
+from hypervox.segment.inputs.features import network_input
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def labels(model, scan, **options):
+    return segment.Labeller(model, **options).label(scan).fields["classification"]
+
+
+def answers(cloud):
+    """Labels would hide a faint influence from afar, and the confidence shows it."""
+    return np.column_stack([cloud.fields["classification"], cloud.fields["confidence"]])
+
+
+def one_pass(model, cloud):
+    positions, features = cloud.xyz / 0.5, model.features
+    encoded = features.encoded(features.read(cloud, slice(None)), len(cloud))
+    voxels, inputs, points = network_input(positions, features.of_points(positions, encoded))
+    with torch.no_grad():
+        parts = np.pad(voxels.coordinates, ((0, 0), (1, 0))), inputs, voxels.inverse, points
+        return model.network.eval()(*map(torch.from_numpy, parts))
+
+
+@pytest.fixture(scope="module")
+def strip():
+    cloud = segment.synthetic_scene(7, side=150, density=2)  # several receptive fields long, in random order
+    cloud = cloud[cloud.xyz[:, 1] < 24]
+    return replace(cloud, xyz=(cloud.xyz - (61.3, 7.1, 3)).round(3))
+
+
+@pytest.mark.parametrize(("block", "views"), [(90, 1), (48, 3)])
+def test_blocks_give_the_bits_of_one_pass(model, strip, block, views):
+    strip = replace(strip, xyz=np.add(strip.xyz, (1000, 1000, 0)))
+    whole, blocks, bare = (
+        answers(segment.Labeller(model, views=views, **options).label(strip, confidence=True))
+        for options in ({"block_size": 4096}, {"block_size": block}, {"block_size": block, "overlap": 0})
+    )
+    assert np.array_equal(blocks, whole) and not np.array_equal(bare, whole)
+    if views == 1:
+        np.testing.assert_allclose(whole[:, 1], one_pass(model, strip).softmax(1).amax(1), atol=1e-4)
+
+
+def test_views_are_the_mean_of_turned_scans(model, cloud):
+    cloud.xyz += 1e-4  # off the cells' edges, which turn into the next cell
+    turns = [cloud.xyz[:, axes] * (x, y, 1) for axes in ([0, 1, 2], [1, 0, 2]) for x in (1, -1) for y in (1, -1)]
+    expected = (sum(one_pass(model, replace(cloud, xyz=xyz)) for xyz in turns) / 8).softmax(1).amax(1).numpy()
+    found = segment.Labeller(model, views=8).label(cloud, confidence=True).fields["confidence"]
+    assert np.quantile(np.abs(found - expected), 0.9) < 1e-3  # tied low points may turn out otherwise
+
+
+@pytest.mark.parametrize("cut", ["across", "slanting"])
+def test_tiles_get_the_labels_of_their_merged_file(model, strip, in_crs, cut):
+    x, y = strip.xyz[:, :2].T
+    tile = np.digitize(x, [-20.3, -12.1]) if cut == "across" else (y - 5 > (x - 14) / 7).astype(int)
+    strip, tile = in_crs(strip, "EPSG:2154")[np.argsort(tile, kind="stable")], np.sort(tile)
+    names = [f"{number}.laz" for number in range(tile.max() + 1)]
+    for number, name in enumerate(names):
+        io.write_points(name, strip[tile == number])
+    io.write_points("empty.laz", strip[:0])
+    io.write_points("merged.laz", strip)
+
+    def together(join):
+        outputs = segment.Labeller(model, join=join).label_files([*names, "empty.laz"], "out", confidence=True)
+        return np.concatenate([answers(io.read_points(path)) for path in outputs])
+
+    merged = answers(segment.Labeller(model).label("merged.laz", confidence=True))
+    assert np.array_equal(together("auto"), merged) and not np.array_equal(together("never"), merged)
+
+
+def test_scans_of_one_place_or_in_other_systems_lend_nothing(model, cloud, in_crs):
+    again = in_crs(segment.synthetic_scene(2, side=32, density=5), "EPSG:2154")
+    abroad = in_crs(replace(again, xyz=np.add(again.xyz, (32, 0, 0))), "EPSG:32631")
+    for scans in ([cloud, again, abroad], [replace(cloud, header=None), replace(again, header=None)]):
+        apart, auto, joined = (
+            segment.Labeller(model, join=j).evaluate(scans).confusion for j in ("never", "auto", "always")
+        )
+        assert np.array_equal(auto, apart) and not np.array_equal(joined, apart)
+
+
+@pytest.mark.parametrize(
+    ("crs", "unit", "metres"),
+    [
+        ("EPSG:2263", None, [1200 / 3937] * 3),
+        ("EPSG:2263+5703", None, [1200 / 3937, 1200 / 3937, 1]),
+        ("EPSG:26918+6360", None, [1, 1, 1200 / 3937]),
+        (None, "Feet", [0.3048] * 3),
+        (None, 0.001, [0.001] * 3),
+    ],
+)
+def test_units_are_converted(model, cloud, in_crs, crs, unit, metres):
+    cloud.xyz += 1e-4
+    other = io.PointCloud(cloud.xyz / metres, cloud.fields)
+    assert (
+        labels(model, segment.Scan(in_crs(other, crs) if crs else other, unit)) == labels(model, cloud)
+    ).mean() > 0.999
+
+
+def test_a_model_trained_in_feet_knows_it(cloud, in_crs, brief):
+    feet = in_crs(replace(cloud, xyz=cloud.xyz * 3937 / 1200), "EPSG:2263")
+    model = segment.train([feet, cloud], 2, **brief)
+    assert model.unit == pytest.approx(1200 / 3937) and model.spacing[0] == pytest.approx(model.spacing[1], rel=0.02)
+
+
+def test_doubtful_units_get_a_message(model, cloud, in_crs):
+    with pytest.raises(ValueError, match="in degrees"):
+        labels(model, in_crs(cloud, "EPSG:4326"))
+    for scale in (1e-5, 3.28):
+        with pytest.warns(UserWarning, match="voxels apart, against .* give `unit`"):
+            labels(model, io.PointCloud(cloud.xyz * scale, cloud.fields))
+    with pytest.warns(UserWarning, match="`unit` is not used"):
+        labels(model, segment.Scan(cloud, "ft"))
+    with pytest.warns(UserWarning, match="does not know its own"):
+        labels(replace(model, unit=None), in_crs(cloud, "EPSG:2263"))
+
+
+def test_withheld_points_and_noise_take_no_part_and_kept_codes_do(model, cloud):
+    codes, rows = cloud.fields["classification"], np.arange(len(cloud))
+    withheld, noise, kept = rows % 9 == 0, rows % 9 == 1, rows % 9 == 2
+    codes[noise], codes[kept] = np.resize([7, 18], noise.sum()), 9
+    cloud, used = cloud.with_fields(withheld=withheld), ~(withheld | noise)
+    expected = codes.copy()
+    expected[used] = np.where(kept[used], 9, labels(model, cloud[used]))
+    result = segment.Labeller(model).label(cloud, keep=[9], confidence=True, field="guess").fields
+    assert np.array_equal(result["guess"], expected) and result["classification"] is codes
+    assert np.array_equal(result["confidence"] > 1 / 3, used & ~kept) and result["confidence"].max() <= 1
+    assert segment.Labeller(model).evaluate(cloud).confusion.sum() == (used & ~kept).sum()
+    # Outside LAS, 7 is a code like any other; and so it is for a model that lists it.
+    assert 7 not in labels(model, replace(cloud, header=None))
+    with_noise = replace(model, classes=replace(model.classes, codes=((2,), (5, 7), (6,))))
+    assert set(labels(with_noise, cloud)[noise]) <= {2, 5, 6, 18} and 18 in labels(with_noise, cloud)
+
+
+@pytest.mark.parametrize("change", ["strays", "slope", "gain"])
+def test_labels_hardly_depend_on_noise_slope_or_gain(model, cloud, change):
+    before = labels(model, cloud)
+    match change:
+        case "strays":
+            cloud.xyz[:20, 2] -= np.linspace(3, 20, 20)
+        case "slope":
+            cloud.xyz[:, 2] += 0.3 * cloud.xyz[:, 0]
+        case "gain":
+            cloud.fields["intensity"] = cloud.fields["intensity"] / 4096
+    assert (before == cloud.fields["classification"]).mean() > 0.9
+    assert (labels(model, cloud) == before).mean() > (0.999 if change == "gain" else 0.95)
+
+
+def test_errors_name_arguments(model, cloud):
+    for options in ({"views": 9}, {"join": "yes"}, {"block_size": 2}, {"device": "gpu"}, {"overlap": -1}):
+        with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
+            segment.Labeller(model, **options)
+    for options in ({"keep": "9"}, {"field": "z"}):
+        with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
+            segment.Labeller(model).label(cloud, **options)
+    cloud.xyz[0] = np.nan
+    with pytest.raises(ValueError, match="`skip_nan`"):
+        labels(model, cloud)
