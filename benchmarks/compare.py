@@ -7,7 +7,7 @@ rate: the median of those measured in hypervox's runs.
 
 import argparse
 import importlib.metadata
-import importlib.util
+import importlib.metadata
 import json
 import os
 import platform
@@ -47,7 +47,7 @@ def variants(args: argparse.Namespace, first_scene: bool) -> dict[str, tuple[str
     if first_scene and args.batch > 1:
         ours[f"hypervox, batch {args.batch}"] = [f"--batch={args.batch}", "--repeats=1"]
     found = {name: (sys.executable, flags) for name, flags in ours.items()}
-    if importlib.util.find_spec("spconv"):
+    if importlib.metadata.packages_distributions().get("spconv", ["hypervox"])[0].startswith("spconv"):  # Not ours.
         found["spconv"] = (sys.executable, ["--engine=spconv", "--no-train"])  # It cannot train on a CPU.
     if args.minkowski_python:
         found["MinkowskiEngine"] = (args.minkowski_python, ["--repeats=1"])

@@ -34,10 +34,14 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    listed = ([scan.path for scan in segment.find_scans(path)] if path.is_dir() else [path] for path in options.files)
+    listed = (_files_in(path) if path.is_dir() else [path] for path in options.files)
     for number, path in enumerate(itertools.chain.from_iterable(listed)):
         facts = {"file": str(path), **_describe(path, options.columns)}
         print(json.dumps(facts) if options.json else "\n" * (number > 0) + _as_text(facts))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [scan.path for scan in segment.find_scans(folder) if scan.path is not None]
 
 
 def _describe(path: Path, columns: int | list[str] | None) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -108,7 +109,7 @@ def kinds_of(classes: Classes, codes: np.ndarray) -> np.ndarray:
 
 
 def whole_codes(argument: str, codes: object) -> tuple[int, ...]:
-    listed = list(codes) if isinstance(codes, Iterable) else [codes]
+    listed: list[Any] = list(codes) if isinstance(codes, Iterable) else [codes]
     if not all(isinstance(code, numbers.Integral) for code in listed):
         raise ValueError(f"the codes in `{argument}` must be whole numbers, not {codes!r}")
     return tuple(dict.fromkeys(map(int, listed)))

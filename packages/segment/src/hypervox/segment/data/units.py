@@ -42,7 +42,7 @@ def units_of(cloud: io.PointCloud, given: str | float | None, name: str) -> tupl
         return fallback
     if units is None:
         return fallback
-    if units.horizontal is None:
+    if units.horizontal is None or units.vertical is None:
         raise ValueError("its CRS has coordinates in degrees, which are no lengths; project it first, to UTM for one")
     if fallback is not None and not math.isclose(fallback[0], units.horizontal, rel_tol=1e-4):
         warn(f"{name}: `unit` is not used, since the CRS has a unit of {units.horizontal:.6g} m")

@@ -39,7 +39,7 @@ def augmented(
 
 def shift(columns: np.ndarray, random: np.random.Generator) -> None:
     """Offset each standardised column, in place."""
-    columns += random.normal(0, _FIELD_SHIFT, columns.shape[1]).astype(np.float32)
+    columns += random.normal(0, _FIELD_SHIFT, (columns.shape[1],)).astype(np.float32)
 
 
 def moved(positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
