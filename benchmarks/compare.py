@@ -7,7 +7,6 @@ rate: the median of those measured in hypervox's runs.
 
 import argparse
 import importlib.metadata
-import importlib.metadata
 import json
 import os
 import platform
