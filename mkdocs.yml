@@ -17,7 +17,10 @@ nav:
       - spconv: spconv.md
       - torchsparse: torchsparse.md
   - Labelling:
+      - A survey, start to end: survey.md
+      - The starter model: starter.md
       - Command: cli.md
+      - In Python: segment.md
       - Scaling: scaling.md
   - Data:
       - Quantization: quantization.md

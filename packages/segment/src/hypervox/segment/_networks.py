@@ -8,7 +8,7 @@ import torch
 from hypervox import nn
 
 SMALL = "small"
-_SMALL_WIDTHS = {1: (16, 32, 48, 64), 2: (16, 16, 32, 32, 48)}
+_SMALL_WIDTHS = {1: (16, 32, 48, 64), 2: (32, 32, 32, 32, 48)}
 
 
 def _unit(convolution: nn.ConvolutionBase) -> torch.nn.Sequential:

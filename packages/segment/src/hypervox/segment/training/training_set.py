@@ -19,7 +19,7 @@ from ..inputs.grid import in_voxels, local_cells
 _PATCH_SIDE = 8
 _OF_POINTS = ("positions", "features", "kinds")
 # Against the commonest, so that a handful of mislabelled points cannot take over.
-_MAX_WEIGHT = 10
+_MAX_WEIGHT, _MAX_WEIGHT_WITHIN_CLASS = 10, 2
 
 
 class Patches:
@@ -122,14 +122,14 @@ class TrainingSet:
 def _weights(sizes: np.ndarray, class_of_kind: np.ndarray) -> np.ndarray:
     """Classes weigh the inverse root of their size. So do the kinds within each, or trees would drown out grass."""
 
-    def inverse_roots(counts: np.ndarray) -> np.ndarray:
-        return np.sqrt(counts.max() / counts).clip(max=_MAX_WEIGHT)
+    def inverse_roots(counts: np.ndarray, most: float) -> np.ndarray:
+        return np.sqrt(counts.max() / counts).clip(max=most)
 
     sizes = sizes.clip(min=1)
-    weights = inverse_roots(np.bincount(class_of_kind, sizes))[class_of_kind]
+    weights = inverse_roots(np.bincount(class_of_kind, sizes), _MAX_WEIGHT)[class_of_kind]
     for number in np.unique(class_of_kind):
         own = class_of_kind == number
-        within = inverse_roots(sizes[own])
+        within = inverse_roots(sizes[own], _MAX_WEIGHT_WITHIN_CLASS)
         weights[own] *= within / np.average(within, weights=sizes[own])
     return weights
 
