@@ -1,0 +1,1 @@
+"""Stand-ins for a GPU, on which the CUDA path is checked without one."""
