@@ -142,7 +142,7 @@ def convolution(
     if parts:
         tiles_of(parts).check(features, volume)
     if features.dtype not in TYPES:
-        return reference.convolution(features, weight, bias, residual, relu, parts, mirrored)
+        return reference.convolution(features, weight, bias, residual, relu, parts[:1], mirrored)
     in_groups, out_groups = groups(in_channels), groups(out_channels)
     if in_groups * out_groups * GROUP.value**2 >= 2**31:
         raise ValueError(

@@ -126,7 +126,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
     if gradient.shape[0] != rows:
         raise ValueError(f"the output has {rows} rows, but its gradient has {gradient.shape[0]}")
     if features.dtype not in TYPES:
-        return reference.weight_gradient(features, gradient, volume, parts, mirrored)
+        return reference.weight_gradient(features, gradient, volume, parts[:1], mirrored)
     if parts:
         starts, sources, targets = pairs_of(parts)
     else:

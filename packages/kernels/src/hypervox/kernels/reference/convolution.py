@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from .maps import pairs_by_offset
+
 
 def _pairs(parts: Sequence[Tensor], rows: Tensor, volume: int, mirrored: bool) -> Iterator[tuple[int, Tensor, Tensor]]:
     """Each weight's index, with the input and output rows that it joins."""
-    table = parts[0] if parts else torch.arange(len(rows), device=rows.device)[:, None]
-    if table.shape[1] != volume:
-        raise ValueError(f"the map has {table.shape[1]} offsets, but the kernel has {volume}")
-    for k, column in enumerate(table.unbind(1)):
-        targets = (column >= 0).nonzero()[:, 0]
-        yield volume - 1 - k if mirrored else k, column[targets], targets
+    offsets = parts[0].shape[1] if parts else 1
+    if offsets != volume:
+        raise ValueError(f"the map has {offsets} offsets, but the kernel has {volume}")
+    pairs = pairs_by_offset(parts) if parts else [(torch.arange(len(rows), device=rows.device),) * 2]
+    for k, (sources, targets) in enumerate(pairs):
+        yield volume - 1 - k if mirrored else k, sources, targets
 
 
 def convolution(

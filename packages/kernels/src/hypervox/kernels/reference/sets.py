@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._offsets import offset_rows
+from ._upload import upload
 
 
 def _sorting(cells: Tensor) -> Tensor:
@@ -42,12 +43,12 @@ def unique(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 
 def stride(cells: Tensor, step: Sequence[int]) -> tuple[Tensor, Tensor]:
-    coarse = cells - cells % torch.tensor([1, *step], device=cells.device)
+    coarse = cells - cells % upload([1, *step], cells.device)
     first_rows, groups = sorted_groups(coarse)
     return _narrow(coarse[first_rows]).contiguous(), groups
 
 
 def generate(cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> Tensor:
-    reached = (cells[:, None] + torch.from_numpy(offset_rows(offsets, scale)).to(cells.device)).flatten(0, 1)
-    aligned = reached[(reached % torch.tensor([1, *step], device=cells.device) == 0).all(1)]
+    reached = (cells[:, None] + upload(offset_rows(offsets, scale), cells.device)).flatten(0, 1)
+    aligned = reached[(reached % upload([1, *step], cells.device) == 0).all(1)]
     return _narrow(aligned[sorted_groups(aligned)[0]]).contiguous()
