@@ -52,3 +52,31 @@ def kind(value: Array) -> str:
     if value.is_complex():
         return "c"
     return "b" if str(value.dtype) == "torch.bool" else "i" if value.dtype.is_signed else "u"
+
+
+def is_bare(value: Array) -> bool:
+    """Whether it is a tensor of uint16, uint32 or uint64, which torch can do little with but copy and convert."""
+    return is_tensor(value) and kind(value) == "u" and value.dtype.itemsize > 1
+
+
+def widened(value: Array) -> Array:
+    """A bare tensor in the type that NumPy would promote it to beside a signed one. Anything else stays as it is."""
+    if not is_bare(value):
+        return value
+    torch = sys.modules["torch"]
+    return value.to({2: torch.int32, 4: torch.int64, 8: torch.float64}[value.dtype.itemsize])
+
+
+def signed_view(value: Array) -> Array:
+    """A bare tensor's bits as signed integers, which torch can move about."""
+    return value.view(getattr(sys.modules["torch"], f"int{8 * value.dtype.itemsize}"))
+
+
+def concatenate(parts: list[Array], axis: int = 0) -> Array:
+    """Join arrays, or tensors of one device."""
+    if not is_tensor(parts[0]):
+        return np.concatenate(parts, axis)
+    cat, dtype = sys.modules["torch"].cat, parts[0].dtype
+    if is_bare(parts[0]) and all(part.dtype == dtype for part in parts):
+        return cat([signed_view(part) for part in parts], axis).view(dtype)
+    return cat([widened(part) for part in parts], axis)

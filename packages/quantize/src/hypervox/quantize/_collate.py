@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import Array, as_array, is_tensor, kind, like, needs_torch, to_numpy
+from ._arrays import Array, as_array, concatenate, is_tensor, kind, like, needs_torch, to_numpy, widened
 from ._voxelize import Voxels
 
 
@@ -49,7 +49,7 @@ def batch_coordinates(coordinates: Iterable[Array], *, floor: bool = True) -> Ar
     for number, sample in enumerate(samples):
         if kind(sample) not in "fiu":
             raise TypeError(f"the coordinates of sample {number} must be real numbers, not {sample.dtype}")
-        sample = like(sample, out)
+        sample = widened(like(sample, out))
         if floor and len(sample):
             if kind(sample) == "f":
                 sample = sample.detach().floor() if is_tensor(sample) else np.floor(sample)
@@ -123,5 +123,5 @@ def _join(name: str, parts: list[Any]) -> Array:
     arrays = [array if array.ndim else array[None] for array in map(as_array, parts)]
     _check_shapes(name, arrays)
     if any(map(needs_torch, arrays)) and is_tensor(arrays[0]):
-        return sys.modules["torch"].cat([like(array, arrays[0]) for array in arrays])
+        return concatenate([like(array, arrays[0]) for array in arrays])
     return like(np.concatenate([to_numpy(array) for array in arrays]), arrays[0])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, as_array, is_tensor, kind, like, needs_torch, to_numpy
+from ._arrays import Array, as_array, is_tensor, kind, like, needs_torch, to_numpy, widened
 from ._collate import batch_coordinates
 
 
@@ -105,7 +105,7 @@ def voxelize_events(
     def cast(values: Array, dtype: Any) -> Array:
         return values.to(dtype) if is_tensor(values) else values.astype(dtype, copy=False)
 
-    t = cast(t, xp.int64)
+    t, x, y, p = cast(t, xp.int64), widened(x), widened(y), widened(p)
     start, stop = _window(events, t, start, stop)
     if (stop - start) * steps * bins >= 2**63:
         raise ValueError(f"a window of {stop - start} is too long for {steps * bins} bins; use a coarser time unit")

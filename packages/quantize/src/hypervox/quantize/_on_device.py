@@ -1,8 +1,13 @@
-"""The functions of `_on_host` in plain torch calls, which keep a tensor's device and gradient."""
+"""The functions of `_on_host` in plain torch calls, which keep a tensor's device and gradient.
+
+They never see uint64, which no type that torch computes with can hold.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from ._arrays import is_bare, signed_view, widened
 
 
 def _widest_float(tensor: Tensor) -> torch.dtype:
@@ -10,7 +15,7 @@ def _widest_float(tensor: Tensor) -> torch.dtype:
 
 
 def finite_rows(points: Tensor) -> Tensor:
-    return points.isfinite().all(dim=1).nonzero()[:, 0]
+    return widened(points).isfinite().all(dim=1).nonzero()[:, 0]
 
 
 def floor_cells(points: Tensor, size: np.ndarray, origin: np.ndarray | None) -> Tensor:
@@ -51,7 +56,7 @@ def unique(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def take(values: Tensor, rows: Tensor) -> Tensor:
-    return values[rows]
+    return signed_view(values)[rows].view(values.dtype) if is_bare(values) else values[rows]
 
 
 def spread(values: Tensor, rows: Tensor, length: int) -> Tensor:
@@ -81,26 +86,27 @@ def reduce_features(values: Tensor, index: Tensor, inverse: Tensor, counts: Tens
 
 
 def agreed_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
+    given, labels = labels.dtype, widened(labels)
     first = labels[index]
     disputed = torch.zeros_like(first, dtype=torch.bool).index_fill_(0, inverse[labels != first[inverse]], True)
     wider = (torch.float32, torch.float64) if first.is_floating_point() else (torch.int16, torch.int32, torch.int64)
-    for dtype in (first.dtype, *wider):
-        is_wider = dtype == first.dtype or dtype.itemsize > first.dtype.itemsize
+    for dtype in (given, *wider):
+        is_wider = dtype == given or dtype.itemsize > given.itemsize
         if is_wider and dtype != torch.bool and torch.tensor(ignore_label).to(dtype).item() == ignore_label:
             break
-    return first.to(dtype).masked_fill(disputed, ignore_label)
+    return widened(first.to(dtype)).masked_fill(disputed, ignore_label).to(dtype)
 
 
 def majority_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
     if len(labels) == 0:
         return labels.clone()
-    values, rank = labels.detach().unique(return_inverse=True)
+    values, rank = widened(labels.detach()).unique(return_inverse=True)
     pairs, tally = (inverse * len(values) + rank).unique(return_counts=True)
     voxel, rank = pairs // len(values), pairs % len(values)
-    ignored = (values if values.is_floating_point() else values.long()) == ignore_label
+    ignored = ((values if values.is_floating_point() else values.long()) == ignore_label) & (values.dtype != torch.bool)
     score = (tally * ~ignored[rank] + 1) * len(values) - 1 - rank
     best = torch.zeros_like(index).scatter_reduce_(0, voxel, score, "amax")
-    return values[len(values) - 1 - best % len(values)]
+    return values[len(values) - 1 - best % len(values)].to(labels.dtype)
 
 
 def histogram(labels: Tensor, inverse: Tensor, voxels: int, classes: int) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _on_host
-from ._arrays import Array, as_array, is_tensor, kind, like, needs_torch, to_numpy
+from ._arrays import Array, as_array, concatenate, is_tensor, kind, like, needs_torch, to_numpy
 
 FeatureReduction = Literal["first", "mean", "sum", "min", "max"]
 LabelReduction = Literal["first", "majority", "ignore", "histogram"]
@@ -165,7 +165,7 @@ def _per_point(name: str, values: Array, points: Array) -> Array:
 
 def _prepare(values: Array) -> tuple[ModuleType, Array]:
     """The module that works on `values`, and `values` in the form that it takes."""
-    if needs_torch(values):
+    if needs_torch(values) and str(values.dtype) != "torch.uint64":
         return importlib.import_module("._on_device", __package__), values
     return _on_host, to_numpy(values)
 
@@ -203,8 +203,8 @@ def _reduce_labels(
             raise ValueError(f"a histogram needs one label for each point, not shape {tuple(labels.shape)}")
         return _histogram(backend, columns[:, 0], inverse, len(index), ignore_label, num_classes)
     parts = [_one_label_each(backend, column, index, inverse, reduction, ignore_label) for column in columns.T]
-    stack = np.stack if backend is _on_host else backend.torch.stack
-    return (parts[0] if len(parts) == 1 else stack(parts, 1)).reshape(len(index), *labels.shape[1:])
+    joined = parts[0] if len(parts) == 1 else concatenate([part[:, None] for part in parts], 1)
+    return joined.reshape(len(index), *labels.shape[1:])
 
 
 def _are_given(labels: Array) -> Array:
@@ -225,7 +225,7 @@ def _one_label_each(
 ) -> Array:
     def reduce(labels: Array, index: Array, inverse: Array) -> Array:
         if reduction == "first":
-            return labels[index]
+            return backend.take(labels, index)
         choose = backend.majority_labels if reduction == "majority" else backend.agreed_labels
         return choose(labels, index, inverse, ignore_label)
 
