@@ -12,23 +12,37 @@ import triton.language as tl
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .direct import Variants
+
 INTERPRETED = not isinstance(tl.zeros, triton.JITFunction)
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    """`triton.jit`, with no variants for integers that happen to be 1 or multiples of 16."""
-    names = inspect.signature(function).parameters
-    integers = [name for name in names if not name.endswith("_ptr") and not name.isupper()]
-    return triton.jit(function, do_not_specialize=integers)
+    """`triton.jit`, with no variants for integers that happen to be 1 or multiples of 16.
+
+    The names of tensors end in `_ptr`. Those of constants are in upper case, and come last.
+    """
+    names = list(inspect.signature(function).parameters)
+    variants = Variants(names)
+    jitted = triton.jit(function, do_not_specialize=[names[place] for place in variants.numbers])
+    jitted.variants = variants
+    return jitted
 
 
 def launch(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
-    """Run a kernel on the current stream of its first argument's device. An empty grid only compiles it.
+    """Run a `kernel` on the current stream of its first argument's device. An empty grid only compiles it.
 
-    Some callers name a generous `maxnreg`: left to itself, ptxas spills a register or two to reach a round number.
+    Tensors and numbers go by position, and constants and Triton's options by name. Some callers name a generous
+    `maxnreg`: left to itself, ptxas spills a register or two to reach a round number.
     """
-    with torch.cuda.device(arguments[0].get_device()):
-        function[grid](*arguments, **options)
+    device, variants = arguments[0].get_device(), function.variants
+    key = variants.key(device, arguments, options)
+    variant = variants.get(key)
+    if variant is not None and variant.is_ready():
+        variant.launch(grid, arguments)
+        return
+    with torch.cuda.device(device):
+        variants.keep(key, function[grid](*arguments, **options), options)
 
 
 def blocks(count: int, size: int) -> int:
