@@ -1,49 +1,75 @@
 """Which back end a device gets. No test here needs a GPU or Triton."""
 
+import importlib.util
 import subprocess
 import sys
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from hypervox import kernels
-from hypervox.kernels import _backends
+from hypervox.kernels import _backends, _support
 
 CARD = torch.device("cuda", 0)
 
 
 @pytest.fixture
-def machine(monkeypatch):
-    def describe(capability=(9, 0), triton=True, hip=None):
-        find_spec = _backends.importlib.util.find_spec
-        monkeypatch.setattr(_backends, "_chosen", {})
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-        monkeypatch.setattr(torch.version, "hip", hip)
-        answer = object() if triton else None
+def machine(monkeypatch, tmp_path):
+    def describe(capability=(9, 0), triton=True, amd=None, compiler="gcc", start=lambda: None):
+        find_spec, answer = importlib.util.find_spec, object() if triton else None
         monkeypatch.setattr(
-            _backends.importlib.util,
-            "find_spec",
-            lambda name, *rest: answer if name == "triton" else find_spec(name, *rest),
+            importlib.util, "find_spec", lambda name, *rest: answer if name == "triton" else find_spec(name, *rest)
         )
+        monkeypatch.setattr(_backends, "_chosen", {})
+        monkeypatch.setattr(_support, "_start_triton", start)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+        monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(gcnArchName=amd))
+        monkeypatch.setattr(torch.version, "hip", amd and "6.2")
+        (tmp_path / compiler).touch(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        monkeypatch.delenv("CC", raising=False)
 
     return describe
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("capability", [(8, 0), (8, 9), (9, 0), (12, 0)])
-def test_recent_cards_get_triton(machine, capability):
-    machine(capability)
+@pytest.mark.parametrize(
+    "facts",
+    [
+        *({"capability": capability} for capability in [(7, 5), (8, 0), (8, 9), (9, 0), (12, 0)]),
+        {"amd": "gfx942:sramecc+:xnack-"},
+        {"compiler": "clang"},
+    ],
+    ids=str,
+)
+def test_common_cards_get_triton(machine, facts):
+    machine(**facts)
     assert kernels.backend_for(CARD) == "triton"
     assert kernels.backend_for(torch.device("cpu")) == "cpp"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_compiler_that_only_cc_names_is_found(machine, monkeypatch):
+    machine(compiler="x86_64-conda-linux-gnu-cc")
+    monkeypatch.setenv("CC", "x86_64-conda-linux-gnu-cc")
+    assert kernels.backend_for(CARD) == "triton"
 
 
 @pytest.mark.parametrize(
     ("place", "facts", "cause"),
     [
-        (CARD, {"capability": (7, 5)}, "compute capability 8.0"),
+        (CARD, {"capability": (7, 0)}, "compute capability 7.5"),
         (CARD, {"triton": False}, "Triton is not installed"),
-        (CARD, {"hip": "6.2"}, "NVIDIA"),
+        (CARD, {"amd": "gfx90a:xnack-"}, "not gfx90a"),
+        pytest.param(
+            CARD,
+            {"compiler": "rustc"},
+            "install gcc",
+            marks=pytest.mark.skipif(sys.platform == "win32", reason="Triton brings one"),
+        ),
+        (CARD, {"start": lambda: open("Python.h")}, "Python.h"),  # noqa: SIM115
         (torch.device("mps"), {}, "NVIDIA"),
     ],
 )

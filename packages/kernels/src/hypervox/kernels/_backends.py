@@ -6,13 +6,13 @@ the one that built their maps.
 
 import contextlib
 import functools
-import importlib.util
 import warnings
 from collections.abc import Iterator
 
 import torch
 
 from ._protocol import Backend
+from ._support import triton_obstacle
 
 _forced: str | None = None
 _chosen: dict[torch.device, str] = {}
@@ -35,19 +35,9 @@ def load_backend(name: str) -> Backend:
     raise ValueError(f"unknown back end {name!r}: choose from cpp, reference, triton")
 
 
-def _triton_obstacle(device: torch.device) -> str | None:
-    if device.type != "cuda" or torch.version.hip:
-        return "they need an NVIDIA GPU"
-    if torch.cuda.get_device_capability(device) < (8, 0):
-        return "they need compute capability 8.0"
-    if importlib.util.find_spec("triton") is None:
-        return "Triton is not installed"
-    return None
-
-
 def _accelerator_backend(device: torch.device) -> str:
     if device not in _chosen:
-        obstacle = _triton_obstacle(device)
+        obstacle = triton_obstacle(device)
         _chosen[device] = "reference" if obstacle else "triton"
         if obstacle:
             message = f"hypervox has no fast kernels for {device} ({obstacle}); the slower reference runs instead"
