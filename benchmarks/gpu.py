@@ -1,164 +1,139 @@
-"""Test, check, tune and time the CUDA back end in one run, and print one JSON object.
+"""Build, test, check and time hypervox on a machine with a GPU, in one run. gpu.md has the instructions.
 
-Stages: `tests` (the CUDA tests and the conformance cases), `checks` (repeatability, waits, launches and the slowest
-kernels), `ours`, `peer` and `reference` (MinkUNet18 on hypervox, on spconv-triton, and on the float32 reference), and
-`tiles` (a sweep of tile sizes). Tests and compilation run side by side; then each timing has the card to itself. Every
-stage is a process of its own, so that a crash or the time limit loses only what it had not yet printed.
+Tests, checks and compilation run side by side; then each timing has the machine to itself. Every stage is a process of
+its own, so that a crash or the time limit loses only what it had not yet printed.
 """
 
 import argparse
-import importlib.util
+import contextlib
+import importlib
 import json
 import os
-import shutil
-import subprocess
+import signal
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
-STAGES = ("tests", "checks", "ours", "peer", "reference", "tiles")
-SHARE_FOR_COMPILING = 0.6
+sys.dont_write_bytecode = True  # The run writes only where it is told.
+
+from gpu_build import ROOT, extend_path, use_packed_libraries  # noqa: E402
+from gpu_jobs import Jobs, cores  # noqa: E402
+from gpu_report import Report  # noqa: E402
+
+PRECISIONS = ("float16", "tf32", "float32")
+# The timings in order, each with its claim on the time that is left. What one does not use goes to those after it.
+TIMINGS = {"ours": 5, "profiles": 2, "reference": 2, "threads": 3, "peer": 8, "tiles": 2}
+STAGES = ("tests", "checks", *TIMINGS)
+SHARE_BEFORE_TIMINGS = 0.5  # Of the time that the build leaves.
+TEST_WORKERS = 4
+CONFORMANCE = ("test_recorded.py", "test_spconv.py", "test_torchsparse.py")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    scan = ("PATH", "VOXEL_SIZE", "UNITS_PER_METRE")
-    parser.add_argument(
-        "--scan", nargs=3, action="append", metavar=scan, help="repeatable (default: a synthetic street)"
-    )
-    parser.add_argument("--batches", nargs="+", type=int, default=[1, 8])
-    parser.add_argument("--precision", default="float16", choices=["float16", "tf32", "float32"])
+    parser.add_argument("--out", type=Path, required=True, help="folder for gpu.json and gpu.log")
+    parser.add_argument("--work", type=Path, help="keep the build and compiled kernels here (default: discard them)")
     parser.add_argument("--stages", nargs="+", default=STAGES, choices=STAGES)
+    parser.add_argument("--precisions", nargs="+", default=PRECISIONS, choices=PRECISIONS)
+    parser.add_argument("--batches", nargs="+", type=int, default=[1, 8])
+    scan = ("PATH", "VOXEL_SIZE", "UNITS_PER_METRE")
+    parser.add_argument("--scan", nargs=3, action="append", metavar=scan, help="repeatable (default: those packed)")
     parser.add_argument("--seconds", type=float, default=560, help="stop whatever is running after this long")
-    parser.add_argument("--out", type=Path, default=Path("build/gpu"), help="folder for gpu.json and gpu.log")
-    parser.add_argument("--build", action="store_true", help="use this checkout, built with CMake and pybind11 alone")
-    parser.add_argument(
-        "--rehearse", action="store_true", help="run in the interpreter, tiny; the figures mean nothing"
-    )
-    parser.add_argument("--worker", help=argparse.SUPPRESS)
-    parser.add_argument("--shard", nargs=2, type=int, help=argparse.SUPPRESS)
-    return parser.parse_args()
+    parser.add_argument("--installed", action="store_true", help="use the installed hypervox, and build nothing")
+    parser.add_argument("--rehearse", action="store_true", help="run on an imitated card; the figures mean nothing")
+    parser.add_argument("--worker", type=json.loads, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if not args.scan and (ROOT / "pack.json").exists():
+        args.scan = [(str(ROOT / path), *rest) for path, *rest in json.loads((ROOT / "pack.json").read_text())["scans"]]
+    for path, *_ in args.scan or ():
+        if not Path(path).is_file():
+            parser.error(f"there is no scan at {path}")
+    return args
 
 
-def build(folder: Path) -> Path:
-    """Install the packages with no index and no build back end, and return the folder to import them from."""
-    import pybind11
-
-    site = folder / "site"
-    for source in ROOT.glob("packages/*/src"):
-        shutil.copytree(source, site, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
-    settings = [f"-Dpybind11_DIR={pybind11.get_cmake_dir()}", f"-DPython_EXECUTABLE={sys.executable}"]
-    for name in ("coords", "kernels"):
-        for step in (
-            ["-S", ROOT / "packages" / name, "-B", folder / name, "-DCMAKE_BUILD_TYPE=Release", *settings],
-            ["--build", folder / name, "--parallel", str(os.cpu_count())],
-            ["--install", folder / name, "--prefix", site],
-        ):
-            subprocess.run(["cmake", *step], check=True, stdout=sys.stderr)
-    return site
+def work(args: argparse.Namespace) -> None:
+    """Be one stage: `args.worker` has its module, its function and their options."""
+    module, function, options = args.worker
+    if args.rehearse and module != "gpu_threads":
+        importlib.import_module("tools.gpu.imitation").install(multiprocessors=4)
+    for result in getattr(importlib.import_module(module), function)(args, **options):
+        print(json.dumps(result))
 
 
-class Job:
-    """A child process. The lines of its output that are JSON objects are its results."""
-
-    def __init__(self, name: str, arguments: list[str], folder: Path) -> None:
-        self.name, self.path, self.start = name, folder / f"{name}.log", time.monotonic()
-        with self.path.open("w") as output:
-            self.process = subprocess.Popen([sys.executable, "-u", *arguments], stdout=output, stderr=output)
-
-    def finish(self, deadline: float, log: Path) -> dict[str, Any]:
-        try:
-            status = "failed" if self.process.wait(max(deadline - time.monotonic(), 0)) else "ok"
-        except subprocess.TimeoutExpired:
-            status = "out of time"
-            self.process.kill()
-            self.process.wait()
-        lines = self.path.read_text(errors="replace").splitlines()
-        with log.open("a") as file:
-            print(f"==== {self.name}: {status}", *lines, sep="\n", file=file)
-        print(f"{self.name}: {status}, {time.monotonic() - self.start:.0f} s after its start", file=sys.stderr)
-        results = [json.loads(line) for line in lines if line.startswith('{"') and line.endswith("}")]
-        last_lines = [line for line in lines if not line.startswith('{"')][-1 if status == "ok" else -12 :]
-        return {"status": status, "results": results, "last_lines": last_lines}
+def worker(module: str, function: str, **options: object) -> list[str]:
+    return [__file__, *sys.argv[1:], "--worker", json.dumps([module, function, options])]
 
 
-def test_arguments(rehearse: bool) -> list[str]:
-    paths = [str(ROOT / "packages/kernels/tests/cuda"), str(ROOT / "tests/conformance/test_recorded.py")]
-    if rehearse:
-        return ["-m", "pytest", "-q", *paths, "-k", "test_a_unet_matches or test_matches_recording"]
-    workers = ["-n", "4"] if importlib.util.find_spec("xdist") else []
-    return ["-m", "pytest", "-q", "-rfEs", "--tb=short", *workers, *paths, "-m", "not triton"]
-
-
-def compare(report: dict[str, Any]) -> list[dict[str, Any]]:
-    """Per scene and step: the others' time over ours, and our peak memory over the peer's."""
-    found = {
-        stage: {(row["scene"], row["batch"], row["step"]): row for row in report.get(stage, {}).get("results", [])}
-        for stage in ("ours", "peer", "reference")
+def start_tests(jobs: Jobs, rehearse: bool) -> None:
+    pytest = ["-m", "pytest", "-q", "-rfE", "--tb=short", "-p", "no:cacheprovider", "-p", "xdist.plugin"]
+    pytest += ["-p", "tools.gpu.imitation"] * rehearse
+    cases = [*(ROOT / "tests/conformance" / name for name in CONFORMANCE), ROOT / "tests/gpu"]
+    suites = {
+        "tests_kernels": ([ROOT / "packages/kernels/tests/cuda"], "not interpreter", "test_gathering and empty"),
+        "tests_front_ends": (cases, "not cpu and not test_name", "test_events or (cuda and inverse)"),
+        "tests_torchsparse_1_4": ([cases[2]], "cuda", "cuda and test_gradients and transposed"),
     }
-    rows = []
-    for (scene, batch, step), ours in found["ours"].items():
-        row = {"scene": scene, "batch": batch, "step": step}
-        for stage in ("peer", "reference"):
-            if other := found[stage].get((scene, batch, step.removesuffix("_fused"))):
-                row[f"speed_over_{stage}"] = round(other["ms"] / ours["ms"], 2)
-                if stage == "peer" and other["peak_mb"]:
-                    row["memory_over_peer"] = round(ours["peak_mb"] / other["peak_mb"], 2)
-        rows.append(row)
-    return rows
+    for name, (paths, chosen, rehearsed) in suites.items():
+        workers = min(TEST_WORKERS, cores()) if name == "tests_kernels" else 0
+        options = ["-m", "not triton", "-k", rehearsed if rehearse else chosen, f"--numprocesses={workers}"]
+        path = [ROOT / "tests/data/torchsparse_1_4"] if name == "tests_torchsparse_1_4" else []
+        jobs.start(name, [*pytest, *options, *map(str, paths)], path)
 
 
-def run_stages(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    start, log = time.monotonic(), args.out / "gpu.log"
-    args.out.mkdir(parents=True, exist_ok=True)
-    log.write_text("")
-    if args.build:
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(build(folder)), os.environ.get("PYTHONPATH")]))
-    if args.rehearse:
-        os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # The cores are for the compilers.
-    report: dict[str, Any] = {"rehearsal": args.rehearse, "precision": args.precision}
+def prepare_timings(args: argparse.Namespace, jobs: Jobs) -> None:
+    """Start all that may share the machine. The checks also compile our kernels."""
+    if "tests" in args.stages:
+        start_tests(jobs, args.rehearse)
+    if "checks" in args.stages:
+        for precision in args.precisions:
+            jobs.start(f"checks_{precision}", worker("gpu_checks", "checks", precision=precision))
+    if "tiles" in args.stages:
+        jobs.start("compile_tiles", worker("gpu_tiles", "compile_candidates"), optional=True)
+    if "peer" in args.stages:
+        shards = 1 if args.rehearse else max(cores() - 2, 1)
+        for shard in range(shards):
+            share = worker("gpu_peer", "compile_candidates", shard=shard, shards=shards)
+            jobs.start(f"compile_peer_{shard}", share, optional=True)
 
-    def worker(name: str, *shard: int) -> Job:
-        arguments = [__file__, *sys.argv[1:], "--worker", name, *(["--shard", *map(str, shard)] if shard else [])]
-        return Job(f"compile_{name}_{shard[0]}" if shard else name, arguments, folder)
 
-    def record(job: Job, share: float) -> None:
-        report[job.name] = job.finish(start + share * args.seconds, log)
-        (args.out / "gpu.json").write_text(json.dumps({**report, "comparison": compare(report)}, indent=1))
-
-    record(worker("machine"), 1)
-    if report["machine"]["status"] != "ok":
-        return report
-    # spconv-triton tunes itself over some 1,700 kernels, which one core would compile for half an hour.
-    shards = {"peer": 1 if args.rehearse else max((os.cpu_count() or 1) - 3, 1), "tiles": 1}
-    jobs = [Job("tests", test_arguments(args.rehearse), folder)] if "tests" in args.stages else []
-    jobs += [worker(name, i, count) for name, count in shards.items() if name in args.stages for i in range(count)]
-    for job in jobs:
-        record(job, SHARE_FOR_COMPILING)
-    # The peer goes last: it alone can overrun by much.
-    for name in ("checks", "ours", "reference", "tiles", "peer"):
-        if name in args.stages:
-            record(worker(name), 1)
-    return {**report, "comparison": compare(report)}
+def run(args: argparse.Namespace, folder: Path, report: Report) -> None:
+    use_packed_libraries()
+    extend_path("PYTHONPATH", ROOT, *([] if args.installed else [folder / "site"]))
+    for name, place in {"TRITON_CACHE_DIR": "triton", "CUDA_CACHE_PATH": "cuda", "TMPDIR": "tmp"}.items():
+        (folder / place).mkdir(parents=True, exist_ok=True)
+        os.environ[name] = str(folder / place)
+    os.environ.update(PYTHONDONTWRITEBYTECODE="1", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", OMP_NUM_THREADS="1")
+    with Jobs(report, folder, args.seconds) as jobs:
+        if not args.installed:
+            jobs.start("build", [str(ROOT / "benchmarks/gpu_build.py"), str(folder)])
+        jobs.finish(1)
+        if report.passed():
+            jobs.start("machine", worker("gpu_checks", "machine"))
+            jobs.finish(1)
+        if not report.passed():
+            return
+        prepare_timings(args, jobs)
+        jobs.finish(SHARE_BEFORE_TIMINGS if set(TIMINGS) & set(args.stages) else 1)
+        claims = {name: claim for name, claim in TIMINGS.items() if name in args.stages}
+        for name in list(claims):
+            options = {"candidates": report.peer_candidates()} if name == "peer" else {}
+            module = "gpu_network" if name in ("ours", "profiles", "reference") else f"gpu_{name}"
+            jobs.start(name, worker(module, name, **options))
+            jobs.finish(claims[name] / sum(claims.values()))
+            del claims[name]
 
 
 def main() -> int:
     args = parse_arguments()
     if args.worker:
-        import gpu_network
-        import gpu_tiles
-
-        for result in (gpu_tiles.sweep if args.worker == "tiles" else getattr(gpu_network, args.worker))(args):
-            print(json.dumps(result))
+        work(args)
         return 0
-    with tempfile.TemporaryDirectory() as folder:
-        report = run_stages(args, Path(folder))
-    print(json.dumps(report))
-    return int(any(isinstance(stage, dict) and stage["status"] != "ok" for stage in report.values()))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # So that the children are stopped too.
+    report = Report(args.out, args.rehearse)
+    with contextlib.nullcontext(args.work) if args.work else tempfile.TemporaryDirectory() as folder:
+        run(args, Path(folder).resolve(), report)
+    print(report.summary())
+    return int(not report.passed())
 
 
 if __name__ == "__main__":

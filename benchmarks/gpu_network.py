@@ -1,15 +1,11 @@
-"""The stages of gpu.py that run MinkUNet18. Each yields its results as it finds them."""
+"""MinkUNet18's steps on a GPU, and the stages of gpu.py that time ours. Each yields its results as it finds them."""
 
 import argparse
-import contextlib
 import copy
 import functools
 import gc
-import importlib
-import platform
 import statistics
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,8 +13,6 @@ from typing import Any
 
 import network
 import torch
-import triton
-import triton.testing
 from scenes import load_points, voxel_coordinates
 from torch import Tensor
 
@@ -27,168 +21,126 @@ from hypervox import kernels, nn
 Results = Iterator[dict[str, Any]]
 Step = Callable[[], list[Tensor]]
 
+MOST_REPEATS, FEWEST_REPEATS, ENOUGH_SECONDS = 15, 3, 0.4
+REHEARSED_POINTS = 200
+LOSS_SCALE = 1 / 64  # Of the sum over the voxels. Their mean would make float16 gradients underflow.
 
-def device_of(args: argparse.Namespace) -> torch.device:
-    return torch.device("cpu" if args.rehearse else "cuda")
+
+@functools.cache
+def _cells(path: str | None, voxel_size: float, units: float, batch: int, rehearse: bool) -> Tensor:
+    points = load_points(Path(path) if path else None, units)
+    return torch.from_numpy(voxel_coordinates(points[: REHEARSED_POINTS if rehearse else None], voxel_size, batch))
 
 
-def scenes(args: argparse.Namespace) -> Iterator[tuple[dict[str, Any], Tensor]]:
+def scenes(args: argparse.Namespace, device: str = "cuda") -> Iterator[tuple[dict[str, Any], Tensor]]:
     """What names each scan and batch size, and its coordinates."""
-    for path, voxel_size, units in args.scan or [(None, 0.05, 1)]:
-        points = load_points(path and Path(path), float(units))
-        for batch in args.batches:
-            cells = voxel_coordinates(points[:: len(points) // 12 if args.rehearse else 1], float(voxel_size), batch)
+    for batch in args.batches:
+        for path, voxel_size, units in args.scan or [(None, 0.05, 1)]:
+            cells = _cells(path, float(voxel_size), float(units), batch, args.rehearse)
             name = {"scene": Path(path).stem if path else "synthetic", "batch": batch, "voxels": len(cells)}
-            yield name, torch.from_numpy(cells).to(device_of(args))
+            yield name, cells.to(device)
 
 
-def steps(args: argparse.Namespace, engine: str, cells: Tensor, precision: str, fused: bool = False) -> dict[str, Step]:
-    """Inference and a training step, each from raw coordinates. Half-precision inference casts the whole model,
-    because spconv ignores autocast in evaluation."""
+def steps(args: argparse.Namespace, engine: str, cells: Tensor, precision: str) -> dict[str, Step]:
+    """Inference and a training step, each from raw coordinates. They return the logits, and then any gradients.
+
+    Half-precision inference casts the whole model, because spconv ignores autocast in evaluation.
+    """
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
     if args.rehearse:
-        network.DOWN = network.UP = (8, 8, 8, 8)
-    device, half = cells.device, precision == "float16"
-    net = network.UNet(engine).to(device)
-    features, labels = torch.randn(len(cells), 4, device=device), torch.randint(20, (len(cells),), device=device)
+        network.DOWN, network.UP = (16,), (8,)
+    half, wide = precision == "float16", torch.float64 if precision == "float64" else torch.float32
+    net = network.UNet(engine).to(cells.device, wide)
+    features = torch.randn(len(cells), 4).to(cells.device, wide)
+    labels = torch.randint(20, (len(cells),)).to(cells.device)
 
     def inference(model: torch.nn.Module) -> Step:
-        dtype = torch.float16 if half else torch.float32
+        dtype = torch.float16 if half else wide
         model, inputs = model.to(dtype), features.to(dtype)
         return torch.no_grad()(lambda: [model(inputs, cells.clone())])
 
     def train() -> list[Tensor]:
-        with torch.autocast(device.type, torch.float16, enabled=half):
+        # On the imitated card, torch's own operators are the CPU's.
+        with torch.autocast("cuda", torch.float16, half), torch.autocast("cpu", torch.float16, half and args.rehearse):
             logits = net(features, cells.clone())
-        loss = torch.nn.functional.cross_entropy(logits.float(), labels)
+        loss = LOSS_SCALE * torch.nn.functional.cross_entropy(logits.to(wide), labels, reduction="sum")
         return [logits.detach(), *torch.autograd.grad(loss, list(net.parameters()))]
 
     # spconv's builder holds a Python module, which cannot be copied.
     twin = copy.deepcopy(net, {id(net.layers): net.layers}).eval()
-    found = {"infer_fused": inference(nn.fuse(twin))} if fused else {}
-    return {"infer": inference(twin), "train": train, **found}
+    fused = {"infer_fused": inference(nn.fuse(twin))} if engine == "me" else {}
+    return {"infer": inference(twin), "train": train, **fused}
 
 
-def measure(step: Step, rehearse: bool, repeats: int) -> dict[str, float]:
+def _seconds(step: Callable[[], object], wait: Callable[[], None]) -> tuple[float, float]:
+    """Until the host has asked for everything, and until it is all done."""
+    start = time.perf_counter()
+    step()
+    asked = time.perf_counter()
+    wait()
+    return asked - start, time.perf_counter() - start
+
+
+def median_times(step: Callable[[], object], wait: Callable[[], None], rehearse: bool) -> dict[str, float]:
+    runs = [_seconds(step, wait)]
+    while not rehearse and len(runs) < MOST_REPEATS:
+        if len(runs) >= FEWEST_REPEATS and sum(total for _, total in runs) > ENOUGH_SECONDS:
+            break
+        runs.append(_seconds(step, wait))
+    host, total = (round(1000 * statistics.median(column), 3) for column in zip(*runs, strict=True))
+    return {"ms": total, "host_ms": host, "repeats": len(runs)}
+
+
+def measure(step: Step, rehearse: bool) -> dict[str, float]:
     """The median time, and the peak memory above what the weights and inputs hold."""
-
-    def seconds() -> float:
-        start = time.perf_counter()
-        step()
-        if not rehearse:
-            torch.cuda.synchronize()
-        return time.perf_counter() - start
-
-    first = seconds()
-    if rehearse:
-        return {"first_ms": 1000 * first, "ms": 1000 * first, "peak_mb": 0}
-    seconds()
+    first = _seconds(step, torch.cuda.synchronize)[1]
     gc.collect()
     torch.cuda.reset_peak_memory_stats()
     held = torch.cuda.memory_allocated()
-    median = statistics.median(seconds() for _ in range(repeats))
+    times = median_times(step, torch.cuda.synchronize, rehearse)
     peak = torch.cuda.max_memory_allocated() - held
-    return {"first_ms": round(1000 * first, 1), "ms": round(1000 * median, 3), "peak_mb": round(peak / 2**20, 1)}
+    return {**times, "first_ms": round(1000 * first, 1), "peak_mb": round(peak / 2**20, 1)}
 
 
-def timings(args: argparse.Namespace, engine: str, precision: str, repeats: int, fused: bool = False) -> Results:
+def profile(step: Step) -> dict[str, Any]:
+    """What ran on the device."""
+    with torch.profiler.profile() as profiler:
+        step()
+        torch.cuda.synchronize()
+    ran = [event for event in profiler.events() if event.device_type == torch.autograd.DeviceType.CUDA]
+    kernels_run = [event for event in ran if not event.is_user_annotation]
+    microseconds: Counter[str] = Counter()
+    for event in kernels_run:
+        microseconds[event.name[:70]] += round(event.time_range.elapsed_us())
+    slowest = dict(microseconds.most_common(12))
+    return {"launches": len(kernels_run), "device_ms": microseconds.total() / 1000, "slowest_us": slowest}
+
+
+def timings(args: argparse.Namespace, engine: str, precision: str, names: tuple[str, ...]) -> Results:
     for scene, cells in scenes(args):
-        for name, step in steps(args, engine, cells, precision, fused).items():
-            yield {**scene, "step": name, **measure(step, args.rehearse, repeats)}
-
-
-def machine(args: argparse.Namespace) -> Results:
-    if not args.rehearse and not torch.cuda.is_available():
-        raise SystemExit("there is no GPU; pass --rehearse to run in Triton's interpreter")
-    card = "none" if args.rehearse else torch.cuda.get_device_name()
-    versions = {"python": platform.python_version(), "torch": torch.__version__, "triton": triton.__version__}
-    yield {"card": card, "cards": torch.cuda.device_count(), **versions}
+        made = steps(args, engine, cells, precision)
+        for name in names:
+            try:
+                yield {**scene, "precision": precision, "step": name, **measure(made[name], args.rehearse)}
+            except torch.OutOfMemoryError:
+                print(f"{name} in {precision} does not fit on this card: {scene}")
 
 
 def ours(args: argparse.Namespace) -> Results:
-    with kernels.use_backend("triton"):
-        yield from timings(args, "me", args.precision, 15, fused=True)
+    for precision in args.precisions:
+        yield from timings(args, "me", precision, ("infer_fused", "infer", "train"))
+
+
+def profiles(args: argparse.Namespace) -> Results:
+    """A stage apart, because a process that has been profiled launches more slowly ever after."""
+    scene, cells = next(scenes(args))
+    for precision in args.precisions:
+        for name, step in steps(args, "me", cells, precision).items():
+            step()
+            yield {**scene, "precision": precision, "step": name, **profile(step)}
 
 
 def reference(args: argparse.Namespace) -> Results:
     with kernels.use_backend("reference"):
-        yield from timings(args, "me", "float32", 3)
-
-
-def _compile_share(shard: int, shards: int) -> None:
-    """Make Triton's tuner compile every `shards`-th candidate into the cache on disk, and time none."""
-
-    def run(self: Any, *arguments: Any, grid: Any, warmup: bool, **options: Any) -> None:
-        for config in self.configs[shard::shards]:
-            with contextlib.suppress(triton.TritonError):  # The tuner drops such candidates too.
-                self.fn.run(*arguments, grid=grid, warmup=True, **options, **config.all_kwargs())
-        if not self.base_fn.__module__.endswith("gemm"):  # Later kernels need real maps, but not real features.
-            self.fn.run(*arguments, grid=grid, warmup=False, **options, **self.configs[0].all_kwargs())
-
-    triton.runtime.Autotuner.run = run
-
-
-def peer(args: argparse.Namespace) -> Results:
-    importlib.import_module("spconv_triton.constants").SPCONV_ALLOW_TF32 = args.precision == "tf32"
-    if args.rehearse:
-        torch.Tensor.is_cuda = property(lambda tensor: True)  # It refuses CPU tensors, which the interpreter takes.
-        importlib.import_module("spconv_triton.pytorch._impl.gemm")._multiprocessor_count = lambda device: 1
-        triton.runtime.Autotuner.prune_configs = lambda self, options: self.configs[:1]
-        triton.runtime.Autotuner._bench = lambda self, *arguments, **options: [0.0]
-        triton.runtime.Autotuner.check_disk_cache = lambda self, key, configs, tune: tune()
-    if args.shard:
-        _compile_share(*args.shard)
-        for step in steps(args, "spconv_triton", next(scenes(args))[1], args.precision).values():
-            step()
-        return
-    # By default each of its candidates is timed for 125 ms, which would take four minutes.
-    triton.testing.do_bench = functools.partial(triton.testing.do_bench, warmup=1, rep=4)
-    yield from timings(args, "spconv_triton", args.precision, 15)
-
-
-def waits(step: Step) -> dict[str, int]:
-    """How often each line of code made the host wait for the device."""
-    if not torch.cuda.is_available():
-        return {}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        torch.cuda.set_sync_debug_mode("warn")
-        caught.clear()
-        step()
-        torch.cuda.set_sync_debug_mode("default")
-    return Counter(f"{Path(w.filename).name}:{w.lineno}" for w in caught if "synchroniz" in str(w.message))
-
-
-def profile(step: Step, rehearse: bool) -> tuple[list[Tensor], dict[str, Any]]:
-    """The step's results, and what ran on the device."""
-    with torch.profiler.profile() as profiler:
-        results = step()
-        if not rehearse:
-            torch.cuda.synchronize()
-    place = torch.autograd.DeviceType.CPU if rehearse else torch.autograd.DeviceType.CUDA
-    events = [event for event in profiler.events() if event.device_type == place]
-    microseconds: Counter[str] = Counter()
-    for event in events:
-        microseconds[event.name[:70]] += round(event.time_range.elapsed_us())
-    slowest = dict(microseconds.most_common(8))
-    return results, {"launches": len(events), "device_ms": microseconds.total() / 1000, "slowest_us": slowest}
-
-
-def checks(args: argparse.Namespace) -> Results:
-    """MinkUNet18 has 5 sets. Inference may wait for those; training also for its 14 maps."""
-    scene, cells = next(scenes(args))
-    allowed, faults = {"infer": 5, "train": 5 + 14}, []
-    with kernels.use_backend("reference"):
-        expected = {name: step()[0] for name, step in steps(args, "me", cells, "float32").items()}
-    with kernels.use_backend("triton"):
-        for name, step in steps(args, "me", cells, args.precision).items():
-            first = step()
-            again, ran = profile(step, args.rehearse)
-            repeatable, waited = all(map(torch.equal, first, again)), waits(step)
-            error = ((first[0] - expected[name]).norm() / expected[name].norm()).item()
-            yield {**scene, "step": name, "repeatable": repeatable, "error": error, "waits": waited, **ran}
-            passed = {"repeatable": repeatable, "waits": sum(waited.values()) <= allowed[name], "error": error < 0.05}
-            faults += [f"{name} {check}" for check, good in passed.items() if not good]
-    if faults:
-        raise SystemExit(f"these checks failed: {', '.join(faults)}")
+        yield from timings(args, "me", "float32", ("infer", "train"))

@@ -2,19 +2,18 @@
 
 import argparse
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import torch
 import triton
-from gpu_network import Results, device_of, scenes
+from gpu_network import Results, scenes
 from torch import Tensor
 
 from hypervox import kernels
 from hypervox.kernels import cuda
-from hypervox.kernels.cuda import tiles
+from hypervox.kernels.cuda import tiles as shipped
 
 # The level of the U-Net, and the channels in and out.
 LAYERS = ((0, 96, 96), (1, 32, 32), (2, 64, 64), (2, 128, 128), (3, 384, 256), (4, 256, 256))
@@ -24,22 +23,21 @@ Candidate = tuple[int, Any]  # The rows of a map's tiles, and a tile.
 
 def convolution_candidates() -> Iterator[Candidate]:
     for rows, inputs, outputs, ahead in itertools.product((64, 128), (32, 64), (32, 64, 128), (1, 2, 3)):
-        yield rows, tiles.Tile(inputs, outputs, 4, ahead)
+        yield rows, shipped.Tile(inputs, outputs, 4, ahead)
         if rows == 128 and outputs > 32:
-            yield rows, tiles.Tile(inputs, outputs, 8, ahead, 128)
+            yield rows, shipped.Tile(inputs, outputs, 8, ahead, 128)
 
 
 def gradient_candidates() -> Iterator[Candidate]:
     for inputs, outputs, pairs, ahead in itertools.product((32, 64, 128), (32, 64, 128), (32, 64), (2, 3)):
-        yield tiles.TILE_ROWS, tiles.GradientTile(inputs, outputs, pairs, 8 if inputs == outputs == 128 else 4, ahead)
+        yield (
+            shipped.TILE_ROWS,
+            shipped.GradientTile(inputs, outputs, pairs, 8 if inputs == outputs == 128 else 4, ahead),
+        )
 
 
-def microseconds(call: Callable[[], Tensor], device: torch.device, repeats: int = 5) -> float:
+def microseconds(call: Callable[[], Tensor], repeats: int = 5) -> float:
     """The device's own time: it is held up first, so that the host has queued every launch before they start."""
-    if device.type == "cpu":
-        before = time.perf_counter()
-        call()
-        return round(1e6 * (time.perf_counter() - before), 1)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     torch.cuda._sleep(4 * 10**6)
     start.record()
@@ -54,16 +52,16 @@ def sweep_layer(cells: Tensor, level: int, in_channels: int, out_channels: int, 
     step, maps = (2**level,) * 3, {}
     found = kernels.stride(cells, step)[0]
     for rows in (64, 128):
-        with mock.patch.object(tiles, "TILE_ROWS", rows):
+        with mock.patch.object(shipped, "TILE_ROWS", rows):
             maps[rows] = kernels.kernel_map(found, found, CUBE, step, training=True).parts
     shapes = ((len(found.cells), in_channels), (len(found.cells), out_channels), (27, in_channels, out_channels))
     features, gradient, weight = (torch.randn(shape, device=cells.device).half() for shape in shapes)
 
     def convolve() -> Tensor:
-        return cuda.convolution(features, weight, None, None, False, maps[tiles.TILE_ROWS], False)
+        return cuda.convolution(features, weight, None, None, False, maps[shipped.TILE_ROWS], False)
 
     def differentiate() -> Tensor:
-        return cuda.weight_gradient(features, gradient, 27, maps[tiles.TILE_ROWS], False)
+        return cuda.weight_gradient(features, gradient, 27, maps[shipped.TILE_ROWS], False)
 
     for chooser, call, candidates in (
         ("convolution_tile", convolve, convolution_candidates()),
@@ -73,31 +71,33 @@ def sweep_layer(cells: Tensor, level: int, in_channels: int, out_channels: int, 
         for rows, tile in itertools.islice(candidates, most):
             if tile.inputs >= 2 * in_channels or tile.outputs >= 2 * out_channels:
                 continue
-            with mock.patch.multiple(tiles, TILE_ROWS=rows, **{chooser: lambda *_, tile=tile: tile}):
+            with mock.patch.multiple(shipped, TILE_ROWS=rows, **{chooser: lambda *_, tile=tile: tile}):
                 try:
                     error = (call() - expected).abs().max() / expected.abs().max()
                 except triton.OutOfResources:
                     continue
                 if error < 0.01:
-                    times[f"{rows} rows, {tuple(tile)}"] = microseconds(call, cells.device)
+                    times[f"{rows} rows, {tuple(tile)}"] = microseconds(call)
                 else:
                     wrong.append(f"{rows} rows, {tuple(tile)}")
         best = dict(sorted(times.items(), key=lambda item: item[1])[:4])
         layer = {"of": chooser, "rows": len(found.cells), "channels": [in_channels, out_channels]}
-        yield {**layer, "shipped_us": microseconds(call, cells.device), "best_us": best, "wrong": wrong}
+        yield {**layer, "shipped_us": microseconds(call), "best_us": best, "wrong": wrong}
 
 
-def sweep(args: argparse.Namespace) -> Results:
-    with kernels.use_backend("triton"):
-        if args.shard:  # Only to fill the cache: tiles compile alike for any channels and rows.
-            cells = torch.zeros(1, 4, dtype=torch.int32, device=device_of(args))
-            list(sweep_layer(cells, 0, 32, 32, 1) if args.rehearse else sweep_layer(cells, 0, 128, 128, None))
-            return
-        wrong = False
-        for scene, cells in itertools.islice(scenes(args), len(args.batches)):
-            for layer in LAYERS[1:2] if args.rehearse else LAYERS:
-                for result in sweep_layer(cells, *layer, 2 if args.rehearse else None):
-                    wrong |= bool(result["wrong"])
-                    yield {"batch": scene["batch"], **result}
+def compile_candidates(args: argparse.Namespace) -> Results:
+    """Fill Triton's cache on disk."""
+    for _ in tiles(args):
+        yield from ()
+
+
+def tiles(args: argparse.Namespace) -> Results:
+    wrong = False
+    first = next(scenes(args))[0]["scene"]
+    for scene, cells in (pair for pair in scenes(args) if pair[0]["scene"] == first):
+        for layer in LAYERS[1:2] if args.rehearse else LAYERS:
+            for result in sweep_layer(cells, *layer, 2 if args.rehearse else None):
+                wrong |= bool(result["wrong"])
+                yield {"batch": scene["batch"], **result}
     if wrong:
         raise SystemExit("some tiles gave wrong results")

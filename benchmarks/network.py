@@ -99,7 +99,7 @@ class UNet(nn.Module):
             down = self.unit(layers.down(width, width, level), width)
             self.downs.append(nn.Sequential(down, self.stage(width, cout, level + 1)))
             width = cout
-        for level, cout in zip((3, 2, 1, 0), UP, strict=True):
+        for level, cout in zip(reversed(range(len(DOWN))), UP, strict=True):
             self.products.append((2, level, width * cout))
             self.ups.append(self.unit(layers.up(width, cout, level), cout))
             self.merges.append(self.stage(cout + skips[level], cout, level))

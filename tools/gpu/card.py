@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -60,7 +61,7 @@ class Card(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.log: list[Event] | None = None
-        self.hidden = False
+        self.hidden = self.warns = False
         self.run: Callable[..., Any] = lambda launch, kernel, arguments, options: launch(kernel, *arguments, **options)
 
     @contextlib.contextmanager
@@ -83,6 +84,9 @@ class Card(TorchDispatchMode):
             self.hidden = before
 
     def note(self, kind: str, name: str, details: Any = None) -> None:
+        if self.warns and kind == "wait":
+            file, _, line = _caller().partition(":")
+            warnings.warn_explicit("called a synchronizing CUDA operation", UserWarning, file, int(line or 0))
         if self.log is not None:
             self.log.append(Event(kind, name, _caller(), details))
 

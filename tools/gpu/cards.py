@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import time
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -25,6 +26,25 @@ CARDS = {
     "sm_120": Facts((12, 0), 170, 99),  # RTX 5090
     "gfx942": Facts((9, 4), 304, 64),  # MI300X
 }
+
+
+class _Event:
+    """Everything has happened by the time that it is recorded."""
+
+    def __init__(self, *_: object, **__: object) -> None:
+        self.seconds = 0.0
+
+    def record(self, stream: object = None) -> None:
+        self.seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, end: "_Event") -> float:
+        return 1000 * (end.seconds - self.seconds)
 
 
 def announce(name: str, multiprocessors: int | None = None) -> None:
@@ -57,9 +77,11 @@ def announce(name: str, multiprocessors: int | None = None) -> None:
         "reset_peak_memory_stats": None,
         "set_device": None,
         "set_sync_debug_mode": None,
+        "_sleep": None,
         "synchronize": None,
     }
     for question, answer in answers.items():
         setattr(torch.cuda, question, lambda *_, answer=answer, **__: answer)
+    torch.cuda.Event = _Event
     torch._C._cuda_getCurrentRawStream = lambda device: 0
     torch.version.hip = "7.0" if name.startswith("gfx") else None

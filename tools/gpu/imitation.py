@@ -33,6 +33,7 @@ def install(name: str = "sm_90", multiprocessors: int | None = None) -> Card:
     os.environ["TRITON_INTERPRET"] = "1"
     card = Card()
     announce(name, multiprocessors)
+    torch.cuda.set_sync_debug_mode = lambda mode: setattr(card, "warns", mode in ("warn", 1))
     _imitate_tensors(card)
     _hide_from_hypervox()
     if importlib.util.find_spec("triton"):
