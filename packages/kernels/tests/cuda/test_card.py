@@ -65,13 +65,13 @@ def synchronisations():
             torch.cuda.set_sync_debug_mode("default")
 
 
-def test_the_host_waits_for_two_sets_and_one_map(gpu, inputs):
+def test_the_host_waits_for_two_sets(gpu, inputs):
     arguments = inputs(gpu, 5000)
     everything(*arguments)
     with synchronisations() as caught:
         everything(*arguments)
     waits = [f"{warning.filename}:{warning.lineno}" for warning in caught if "synchroniz" in str(warning.message)]
-    assert len(waits) == 3, waits
+    assert len(waits) == 2, waits
 
 
 def test_the_number_of_points_compiles_nothing(gpu, inputs, monkeypatch):

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 import torch
 
@@ -108,14 +109,36 @@ def test_strided_coordinates(device, random_cells):
     agree(lambda c: kernels.unique(c[1::2, 1:]), device, cells)
 
 
-def test_maps_list_every_pair_once_and_tiles_skip_absent_offsets(device, random_cells):
-    cells = kernels.cell_set(random_cells(500, 2, 40).to(device))
-    found = kernels.kernel_map(cells, cells, cube(3, 2), (1, 1), training=True)
-    neighbours, order, live, _, starts, sources, targets = (part.cpu() for part in found.parts)
-    assert sorted(order.tolist()) == list(range(len(neighbours)))
-    for rows, (count, *offsets) in zip(order.split(128), live.tolist(), strict=True):
-        assert offsets[:count] == (neighbours[rows] >= 0).any(0).nonzero()[:, 0].tolist()
-    assert live[:, 0].min() < 9
-    for k, (start, end) in enumerate(itertools.pairwise(starts.tolist())):
+@pytest.mark.parametrize(
+    ("rows", "words", "dtype"),
+    [(24, 1, torch.uint8), (25, 2, torch.int64), (576, 1, torch.int32), (577, 2, torch.int64), (90, 5, torch.int64)],
+)
+@pytest.mark.parametrize("is_merged", [True, False])
+def test_sorting_is_stable(device, monkeypatch, rows, words, dtype, is_merged):
+    from hypervox.kernels.cuda import sorting
+
+    if not is_merged:
+        monkeypatch.setattr(sorting, "MOST_MERGED", rows - 1)
+    limits = torch.iinfo(dtype)
+    keys = torch.tensor([limits.min, 0, 1, 77, limits.max], dtype=dtype)[torch.randint(5, (words, rows))]
+    assert sorting.argsort(keys.to(device)).tolist() == np.lexsort(keys.numpy()[::-1]).tolist()
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_maps_list_every_pair_once_and_tiles_skip_absent_offsets(device, random_cells, size):
+    from hypervox.kernels.cuda import maps, pairs
+
+    cells = random_cells(400, 2, 60)
+    with kernels.use_backend("reference"):
+        expected = table(cube(size, 2), (1, 1))(cells, cells)
+    found = kernels.cell_set(cells.to(device))
+    tiles = maps.tiles_of(kernels.kernel_map(found, found, cube(size, 2), (1, 1)).parts)
+    assert torch.equal(tiles.table().cpu(), expected) and maps.count_pairs(tiles) == (expected >= 0).sum()
+    assert sorted(tiles.order.tolist()) == list(range(len(cells)))
+    for rows, (count, *offsets) in zip(tiles.order.cpu().split(128), tiles.live.tolist(), strict=True):
+        assert offsets[:count] == (expected[rows] >= 0).any(0).nonzero()[:, 0].tolist()
+    assert tiles.live[:, 0].min() < size**2
+    starts, stride, sources, targets = pairs.pairs_of(tiles)
+    for column, (start, end) in zip(expected.T.tolist(), itertools.pairwise(starts[::stride].tolist()), strict=True):
         listed = sorted(zip(targets[start:end].tolist(), sources[start:end].tolist(), strict=True))
-        assert listed == [(row, source) for row, source in enumerate(neighbours[:, k].tolist()) if source >= 0]
+        assert listed == [(row, source) for row, source in enumerate(column) if source >= 0]

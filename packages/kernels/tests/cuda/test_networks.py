@@ -103,15 +103,13 @@ class Waits(TorchDispatchMode):
             return operator._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *arguments, **options or {})
 
 
-def test_the_host_waits_once_per_set_and_per_training_map(device, scene):
+def test_the_host_waits_once_per_set(device, scene):
     net, features, cells = moved(scene, device)
     with Waits() as inference, torch.no_grad():
         net.eval()(features, cells)
     with Waits() as training:
         step(net.train(), features, cells)
-    sets, maps = 2, 4
-    assert len(inference.found) == sets, inference.found
-    assert len(training.found) == sets + maps, training.found
+    assert len(inference.found) == len(training.found) == 2, (inference.found, training.found)
 
 
 def test_operators_trace_as_one_graph(device, random_cells):

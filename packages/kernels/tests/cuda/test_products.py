@@ -1,6 +1,7 @@
 """Convolution and its derivatives match the reference, which runs on the CPU in float64."""
 
 import itertools
+import weakref
 
 import pytest
 import torch
@@ -106,6 +107,23 @@ def test_gradients_through_a_map_made_for_inference(device, random_cells):
     check(device, cells, cells, cube(3, 2), (3, 8), torch.float32, training=False)
 
 
+def test_pairs_are_listed_once_for_a_backward_pass_and_then_freed(device, random_cells, monkeypatch):
+    from hypervox.kernels.cuda import pairs
+
+    def listing(tiles, original=pairs._list):
+        found = original(tiles)
+        lists.append(weakref.ref(found.sources))
+        return found
+
+    monkeypatch.setattr(pairs, "_list", listing)
+    cells, lists = random_cells(20, 1, 30), []
+    maps, weight = maps_of(cells, cells, cube(3, 1), device), torch.ones(3, 8, 8, device=device, requires_grad=True)
+    out = kernels.convolution(kernels.convolution(weight.new_ones(len(cells), 8), weight, *maps), weight, *maps)
+    assert lists == []
+    out.sum().backward()
+    assert [kept() for kept in lists] == [None]
+
+
 def test_second_derivatives(device, random_cells):
     cells, values = random_cells(40, 1, 30), [torch.randn(shape) for shape in ((40, 3), (3, 3, 2))]
 
@@ -164,7 +182,7 @@ def test_a_kernel_that_fails_raises(device, monkeypatch):
         kernels.convolution(torch.ones(2, 8, device=device), torch.ones(1, 8, 8, device=device))
 
 
-@pytest.mark.parametrize(("part", "value", "fault"), [(0, 2**20, "leaves its tensors"), (1, 0, "an address twice")])
+@pytest.mark.parametrize(("part", "value", "fault"), [(1, 2**20, "leaves its tensors"), (0, 0, "an address twice")])
 def test_the_sanitizer_sees_a_corrupt_map(device, random_cells, part, value, fault):
     if device.type == "cuda":
         pytest.skip("only the interpreter has the sanitizer")

@@ -1,11 +1,11 @@
 """The Triton back end. Importing it imports Triton, so only `load_backend` does."""
 
-from ..reference import add, batch_norm, concatenate, count_pairs, drop_saved, relu
+from ..reference import add, batch_norm, concatenate, drop_saved, relu
 from .convolution import convolution
 from .gather import gather_max, gather_sum
 from .gather_products import gather_products
 from .links import reverse_links
-from .maps import fake_kernel_map, kernel_map, neighbour_table
+from .maps import count_pairs, fake_kernel_map, kernel_map, neighbour_table
 from .sets import generate, sort_order, stride, unique
 from .weight_gradient import weight_gradient
 

@@ -6,13 +6,12 @@ The input gradient is the same kernel on the reverse map.
 from collections.abc import Sequence
 
 import torch
-import triton
 import triton.language as tl
 from torch import Tensor
 
 from .. import reference
 from . import tiles
-from .maps import tiles_of
+from .maps import reference_parts, tiles_of
 from .products import GROUP, TYPES, WIDEN_OPERANDS, groups, padded, precision_of
 from .runtime import blocks, card_of, kernel, launch, packed
 
@@ -20,19 +19,12 @@ _FINISH_BLOCK = 512
 _finish_compiled: set[tuple[torch.device, torch.dtype]] = set()
 
 
-@triton.jit
-def _rows(order_ptr: tl.tensor, position: tl.tensor, rows: tl.tensor, mapped: tl.tensor) -> tl.tensor:
-    # The last tile repeats the last row, which keeps a mask out of the loop.
-    clamped = tl.minimum(position, rows - 1)
-    return tl.where(mapped != 0, tl.load(order_ptr + clamped, mapped != 0, 0), clamped)
-
-
 @kernel
 def _convolution_kernel(
     features_ptr: tl.tensor,
     weight_ptr: tl.tensor,
-    table_ptr: tl.tensor,
     order_ptr: tl.tensor,
+    neighbours_ptr: tl.tensor,
     live_ptr: tl.tensor,
     partials_ptr: tl.tensor,
     bias_ptr: tl.tensor,
@@ -42,26 +34,27 @@ def _convolution_kernel(
     has_residual: tl.tensor,
     relu: tl.tensor,
     rows: tl.tensor,
-    in_groups: tl.tensor,
-    out_groups: tl.tensor,
     volume: tl.tensor,
     mapped: tl.tensor,
     mirrored: tl.tensor,
     partial: tl.tensor,
+    IN: tl.constexpr,
+    OUT: tl.constexpr,
     TILE_ROWS: tl.constexpr,
     BLOCK_IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
     TF32: tl.constexpr,
 ) -> None:
-    in_channels, out_channels = in_groups * GROUP, out_groups * GROUP
-    out_blocks = (out_channels + BLOCK_OUT - 1) // BLOCK_OUT
-    tile = tl.program_id(0) // out_blocks
+    # The channels are constants, which takes a division, and masks that are always true, out of the loop.
+    out_blocks: tl.constexpr = (OUT + BLOCK_OUT - 1) // BLOCK_OUT
+    chunks: tl.constexpr = (IN + BLOCK_IN - 1) // BLOCK_IN
+    tile, lane = tl.program_id(0) // out_blocks, tl.arange(0, TILE_ROWS)
     out_channel = tl.program_id(0) % out_blocks * BLOCK_OUT + tl.arange(0, BLOCK_OUT)[None, :]
-    position = tile * TILE_ROWS + tl.arange(0, TILE_ROWS)
-    row = _rows(order_ptr, position, rows, mapped)
-    neighbours_ptr = table_ptr + row.to(tl.int64) * volume
+    is_output = (out_channel < OUT) | (OUT % BLOCK_OUT == 0)
+    position = tile * TILE_ROWS + lane
+    itself = tl.where(mapped != 0, 0, tl.minimum(position, rows - 1))  # With no map, each row reads itself.
+    neighbours_ptr += tile.to(tl.int64) * volume * TILE_ROWS
     live_ptr += tile.to(tl.int64) * (1 + volume)
-    chunks = (in_channels + BLOCK_IN - 1) // BLOCK_IN
     steps = tl.load(live_ptr, mapped != 0, 1) * chunks
     share = (steps + tl.num_programs(1) - 1) // tl.num_programs(1)
     first = tl.program_id(1) * share
@@ -70,36 +63,32 @@ def _convolution_kernel(
     total = tl.full((TILE_ROWS, BLOCK_OUT), 0.0, tl.float32)
     # One flat loop with no branch in it, or the loads are not pipelined.
     for step in range(first, tl.minimum(first + share, steps)):
-        offset = tl.load(live_ptr + 1 + step // chunks, mapped != 0, 0)
-        source = tl.where(mapped != 0, tl.load(neighbours_ptr + offset, mapped != 0, 0), row)[:, None]
-        in_channel = step % chunks * BLOCK_IN + tl.arange(0, BLOCK_IN)
-        gathered_ptr = features_ptr + source.to(tl.int64) * in_channels + in_channel[None, :]
-        gathered = tl.load(gathered_ptr, (source >= 0) & (in_channel < in_channels)[None, :], 0.0)
+        slot, in_channel = step // chunks, step % chunks * BLOCK_IN + tl.arange(0, BLOCK_IN)
+        is_input = (in_channel < IN) | (IN % BLOCK_IN == 0)
+        source = (itself + tl.load(neighbours_ptr + slot * TILE_ROWS + lane, mapped != 0, 0))[:, None]
+        gathered_ptr = features_ptr + source.to(tl.int64) * IN + in_channel[None, :]
+        gathered = tl.load(gathered_ptr, (source >= 0) & is_input[None, :], 0.0)
+        offset = tl.load(live_ptr + 1 + slot, mapped != 0, 0)
         matrix = tl.where(mirrored != 0, volume - 1 - offset, offset).to(tl.int64)
-        if TF32:  # Tensor cores cannot transpose 32-bit operands, so the weight comes as (K, out, in).
-            within = out_channel * in_channels + in_channel[:, None]
-        else:
-            within = in_channel[:, None] * out_channels + out_channel
-        weights_ptr = weight_ptr + matrix * in_channels * out_channels + within
-        weights = tl.load(weights_ptr, (in_channel < in_channels)[:, None] & (out_channel < out_channels), 0.0)
+        # Tensor cores cannot transpose 32-bit operands, so for TF32 the weight comes as (K, out, in).
+        within = out_channel * IN + in_channel[:, None] if TF32 else in_channel[:, None] * OUT + out_channel
+        weights = tl.load(weight_ptr + matrix * (IN * OUT) + within, is_input[:, None] & is_output, 0.0)
         if WIDEN_OPERANDS:
             gathered, weights = gathered.to(tl.float32), weights.to(tl.float32)
         total = tl.dot(gathered, weights, total, input_precision="tf32" if TF32 else "ieee")
 
-    inside = (position < rows)[:, None] & (out_channel < out_channels)
-    # Each branch reads the rows again: kept through the loop in every layout, they would halve the occupancy.
+    inside = (position < rows)[:, None] & is_output
+    row = tl.where(mapped != 0, tl.load(order_ptr + position, (position < rows) & (mapped != 0), 0), position)
+    place = row.to(tl.int64)[:, None] * OUT + out_channel
     if partial != 0:
-        partials_ptr += tl.program_id(1).to(tl.int64) * rows * out_channels
-        start = _rows(order_ptr, position, rows, mapped).to(tl.int64)[:, None] * out_channels
-        tl.store(partials_ptr + start + out_channel, total, inside)
+        tl.store(partials_ptr + tl.program_id(1).to(tl.int64) * rows * OUT + place, total, inside)
     else:
-        start = _rows(order_ptr, position, rows, mapped).to(tl.int64)[:, None] * out_channels
         if has_bias != 0:
-            total += tl.load(bias_ptr + out_channel, out_channel < out_channels, 0.0).to(tl.float32)
+            total += tl.load(bias_ptr + out_channel, is_output, 0.0).to(tl.float32)
         if has_residual != 0:
-            total += tl.load(residual_ptr + start + out_channel, inside, 0.0).to(tl.float32)
+            total += tl.load(residual_ptr + place, inside, 0.0).to(tl.float32)
         total = tl.where((total < 0) & (relu != 0), 0.0, total)  # Unlike `maximum`, this keeps NaN.
-        tl.store(out_ptr + start + out_channel, total.to(out_ptr.dtype.element_ty), inside)
+        tl.store(out_ptr + place, total.to(out_ptr.dtype.element_ty), inside)
 
 
 @kernel
@@ -142,7 +131,7 @@ def convolution(
     if parts:
         tiles_of(parts).check(features, volume)
     if features.dtype not in TYPES:
-        return reference.convolution(features, weight, bias, residual, relu, parts[:1], mirrored)
+        return reference.convolution(features, weight, bias, residual, relu, reference_parts(parts), mirrored)
     in_groups, out_groups = groups(in_channels), groups(out_channels)
     if in_groups * out_groups * GROUP.value**2 >= 2**31:
         raise ValueError(
@@ -168,19 +157,19 @@ def convolution(
         padded(weight.mT if precision == "tf32" else weight),
         *(parts[:3] if parts else [out.new_empty(0, dtype=torch.int32)] * 3),
         *ending,
-        in_groups,
-        out_groups,
         volume,
         int(bool(parts)),
         int(mirrored),
         int(partial),
+        IN=in_groups * GROUP.value,
+        OUT=out_groups * GROUP.value,
         TILE_ROWS=tiles.TILE_ROWS,
         BLOCK_IN=tile.inputs,
         BLOCK_OUT=tile.outputs,
         TF32=precision == "tf32",
         num_warps=tile.warps,
         maxnreg=tile.registers,
-        num_stages=3 * tile.ahead + 1,  # Triton shares the stages among the chain of offset, neighbour and features.
+        num_stages=2 * tile.ahead + 1,  # Triton shares the stages between the neighbours and the rows that they name.
     )
     # The first call compiles this even if it has no use for it, so that a smaller scene later on does not stall.
     if partial or (out.device, out.dtype) not in _finish_compiled:

@@ -1,4 +1,4 @@
-"""Neighbour maps, by binary search, and the tiles and pair lists that convolution reads."""
+"""Neighbour maps, by binary search, and the tiles that convolution reads."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,31 +14,30 @@ from .._offsets import offset_rows
 from . import tiles
 from .runtime import blocks, constants, kernel, launch, packed
 from .sets import row_tiling
+from .sorting import argsort
 
 _MASK_BITS = 31
 
 
 class Tiles(NamedTuple):
-    """The first parts of every kernel map."""
+    """The parts of a kernel map. A tile has a slot for each offset, and those at which it has neighbours come first."""
 
-    table: Tensor  # (M, K): the source row of each neighbour, or -1. The reference reads it too.
     order: Tensor  # (M,): the output rows, sorted so that those of a tile have much the same offsets.
-    live: Tensor  # (tiles, 1 + K): how many offsets a tile has, then which.
-    source: Tensor  # (N, 0): holds nothing, but tells the host how many rows the table may name.
+    neighbours: Tensor  # (tiles, K, TILE_ROWS): for each slot, the source row of each of the tile's rows, or -1.
+    live: Tensor  # (tiles, 1 + K): how many slots have neighbours, then the offset of each slot.
+    source: Tensor  # (N, 0): holds nothing, but tells the host how many rows the map may name.
 
     def check(self, features: Tensor, volume: int) -> None:
-        if self.table.shape[1] != volume:
-            raise ValueError(f"the map has {self.table.shape[1]} offsets, but the kernel has {volume}")
+        if self.neighbours.shape[1] != volume:
+            raise ValueError(f"the map has {self.neighbours.shape[1]} offsets, but the kernel has {volume}")
         if features.shape[0] < self.source.shape[0]:
             raise ValueError(f"the map reads {self.source.shape[0]} rows, but the features have {features.shape[0]}")
 
-
-class Pairs(NamedTuple):
-    """The parts that training adds: the rows that offset `k` joins, from ``starts[k]`` to ``starts[k + 1]``."""
-
-    starts: Tensor
-    sources: Tensor
-    targets: Tensor
+    def table(self) -> Tensor:
+        """The `(M, K)` source row of each neighbour, or -1, as the reference reads it."""
+        offsets = self.live[:, 1:, None].long().expand_as(self.neighbours)
+        in_order = self.neighbours.scatter(1, offsets, self.neighbours).mT.flatten(0, 1)[: len(self.order)]
+        return in_order.index_copy(0, self.order.long(), in_order)
 
 
 @kernel
@@ -85,7 +84,8 @@ def _search_kernel(
     # Rank the mask as a Gray code, so that masks which sort together differ in few offsets.
     for level in tl.static_range(5):
         mask ^= mask >> (1 << level)
-    tl.store(masks_ptr + position, mask.to(masks_ptr.dtype.element_ty), inside)
+    # Inverted, so that the fullest tiles go first and the last to finish are short.
+    tl.store(masks_ptr + position, (~mask).to(masks_ptr.dtype.element_ty), inside)
 
 
 @kernel
@@ -94,15 +94,15 @@ def _tile_kernel(
     target_order_ptr: tl.tensor,
     by_mask_ptr: tl.tensor,
     order_ptr: tl.tensor,
+    neighbours_ptr: tl.tensor,
     live_ptr: tl.tensor,
-    counts_ptr: tl.tensor,
     rows: tl.tensor,
     volume: tl.tensor,
     TILE_ROWS: tl.constexpr,
     BLOCK_OFFSETS: tl.constexpr,
 ) -> None:
-    tile = tl.program_id(0).to(tl.int64)
-    position = tile * TILE_ROWS + tl.arange(0, TILE_ROWS)
+    tile, lane = tl.program_id(0).to(tl.int64), tl.arange(0, TILE_ROWS)
+    position = tile * TILE_ROWS + lane
     inside = position < rows
     row = tl.load(target_order_ptr + tl.load(by_mask_ptr + position, inside, 0))
     tl.store(order_ptr + position, row, inside)
@@ -110,42 +110,16 @@ def _tile_kernel(
     live_count = 0
     for first in range(0, volume, BLOCK_OFFSETS):
         offset = first + tl.arange(0, BLOCK_OFFSETS)
+        exists = offset < volume
         entries = table_ptr + row.to(tl.int64)[:, None] * volume + offset[None, :]
-        count = tl.sum((tl.load(entries, inside[:, None] & (offset < volume)[None, :], -1) >= 0).to(tl.int32), 0)
-        tl.store(counts_ptr + 1 + offset.to(tl.int64) * tl.num_programs(0) + tile, count, offset < volume)
-        is_live = (count > 0).to(tl.int32)
-        tl.store(live_ptr + live_count + tl.cumsum(is_live, 0), offset, count > 0)
+        sources = tl.load(entries, inside[:, None] & exists[None, :], -1)
+        is_live = (tl.max(sources, 0) >= 0).to(tl.int32)
+        live_so_far = live_count + tl.cumsum(is_live, 0)
+        slot = tl.where(is_live != 0, live_so_far - 1, volume - 1 - (offset - live_so_far))
+        tl.store(live_ptr + 1 + slot, offset, exists)
+        tl.store(neighbours_ptr + (tile * volume + slot)[None, :] * TILE_ROWS + lane[:, None], sources, exists[None, :])
         live_count += tl.sum(is_live, 0)
     tl.store(live_ptr, live_count)
-    tl.store(counts_ptr + tile, 0, tile == 0)
-    # The rest is never read, but equal maps should be equal tensors.
-    for first in range(live_count, volume, BLOCK_OFFSETS):
-        unused = first + tl.arange(0, BLOCK_OFFSETS)
-        tl.store(live_ptr + 1 + unused, -1, unused < volume)
-
-
-@kernel
-def _pair_kernel(
-    table_ptr: tl.tensor,
-    order_ptr: tl.tensor,
-    live_ptr: tl.tensor,
-    places_ptr: tl.tensor,
-    sources_ptr: tl.tensor,
-    targets_ptr: tl.tensor,
-    rows: tl.tensor,
-    volume: tl.tensor,
-    TILE_ROWS: tl.constexpr,
-) -> None:
-    tile = tl.program_id(0).to(tl.int64)
-    position = tile * TILE_ROWS + tl.arange(0, TILE_ROWS)
-    row = tl.load(order_ptr + position, position < rows, 0)
-    live_ptr += tile * (1 + volume)
-    for index in range(tl.load(live_ptr)):
-        offset = tl.load(live_ptr + 1 + index).to(tl.int64)
-        source = tl.load(table_ptr + row.to(tl.int64) * volume + offset, position < rows, -1)
-        place = tl.load(places_ptr + offset * tl.num_programs(0) + tile) + tl.cumsum((source >= 0).to(tl.int32), 0) - 1
-        tl.store(sources_ptr + place, source, source >= 0)
-        tl.store(targets_ptr + place, row, source >= 0)
 
 
 def _plan(offsets: tuple[int, ...], scale: tuple[int, ...]) -> NDArray[np.int64]:
@@ -175,14 +149,15 @@ def _search(
     offsets: Sequence[int],
     scale: Sequence[int],
 ) -> tuple[Tensor, Tensor]:
-    """The table, and keys that sort like masks of the offsets present, in the targets' sorted order."""
+    """The table, and `(1, M)` keys that group like masks of the offsets present, in the targets' sorted order."""
     for cells, order in ((source, source_order), (target, target_order)):
         if order.shape != cells.shape[:1] or order.dtype != torch.int32 or order.device != cells.device:
             raise ValueError(f"the order of {cells.shape[0]} cells must be as many int32 rows, on their device")
     plan = constants(target.device, _plan, tuple(offsets), tuple(scale))
     source_rows, rows, volume = source.shape[0], target.shape[0], plan.shape[0]
     table = target.new_empty((rows, volume))
-    masks = target.new_empty(rows, dtype=torch.uint8 if volume <= 8 else torch.int32)  # A sort costs a pass per byte.
+    # A radix sort costs a pass per byte.
+    masks = target.new_empty((1, rows), dtype=torch.uint8 if volume <= 8 else torch.int32)
     # A thread holds a whole cell where that is one vector load. Elsewhere, fewer cells than threads keep Triton from
     # passing each probe through shared memory.
     columns = target.shape[1]
@@ -204,28 +179,6 @@ def neighbour_table(
     return _search(source, source_order, target, target_order, offsets, scale)[0]
 
 
-def _tile(table: Tensor, target_order: Tensor, by_mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows in order, each tile's live offsets, and a 0 followed by the pairs of each offset in each tile."""
-    rows, volume = table.shape
-    count = blocks(rows, tiles.TILE_ROWS)
-    order, live = table.new_empty(rows), table.new_empty((count, 1 + volume))
-    counts = table.new_empty(1 + volume * count, dtype=torch.int64)
-    tensors = (table, packed(target_order), by_mask, order, live, counts)
-    launch(_tile_kernel, (count,), *tensors, rows, volume, TILE_ROWS=tiles.TILE_ROWS, BLOCK_OFFSETS=16)
-    return order, live, counts
-
-
-def _list_pairs(table: Tensor, order: Tensor, live: Tensor, counts: Tensor) -> Pairs:
-    (rows, volume), count = table.shape, live.shape[0]
-    places = counts.cumsum_(0)
-    starts = places[::count].clone(memory_format=torch.contiguous_format) if rows else places.new_zeros(volume + 1)
-    total = int(starts[-1])  # The one wait of a training map. The upper bound would take several times the memory.
-    sources, targets = table.new_empty(total), table.new_empty(total)
-    tensors = (table, order, live, places, sources, targets)
-    launch(_pair_kernel, (count,), *tensors, rows, volume, TILE_ROWS=tiles.TILE_ROWS, num_warps=1)
-    return Pairs(starts, sources, targets)
-
-
 def kernel_map(
     source: Tensor,
     source_order: Tensor,
@@ -236,28 +189,34 @@ def kernel_map(
     training: bool,
 ) -> list[Tensor]:
     table, masks = _search(source, source_order, target, target_order, offsets, scale)
-    # The fullest tiles go first, so that the last to finish are short.
-    order, live, counts = _tile(table, target_order, masks.argsort(stable=True, descending=True))
-    parts = [*Tiles(table, order, live, table.new_empty((source.shape[0], 0)))]
-    return [*parts, *_list_pairs(table, order, live, counts)] if training else parts
+    rows, volume = table.shape
+    count = blocks(rows, tiles.TILE_ROWS)
+    shapes = (rows, (count, volume, tiles.TILE_ROWS), (count, 1 + volume), (source.shape[0], 0))
+    parts = [table.new_empty(shape) for shape in shapes]
+    tensors = (table, packed(target_order), argsort(masks), *parts[:3])
+    launch(_tile_kernel, (count,), *tensors, rows, volume, TILE_ROWS=tiles.TILE_ROWS, BLOCK_OFFSETS=16)
+    return parts + _unused_parts(table, training)
+
+
+def _unused_parts(like: Tensor, training: bool) -> list[Tensor]:
+    """A program exported by 0.1 takes three more parts from a map for training."""
+    return [like.new_empty(0) for _ in range(3 * training)]
 
 
 def tiles_of(parts: Sequence[Tensor]) -> Tiles:
-    return Tiles(*parts[: len(Tiles._fields)])
+    return Tiles(*parts[:4])
 
 
-def pairs_of(parts: Sequence[Tensor]) -> Pairs:
-    """The map's pair lists, which are built now if it was not made for training."""
-    if len(parts) > len(Tiles._fields):
-        return Pairs(*parts[len(Tiles._fields) :])
-    table, order, _, _ = parts
-    return _list_pairs(table, *_tile(table, order, torch.arange(len(order), device=order.device)))
+def reference_parts(parts: Sequence[Tensor]) -> list[Tensor]:
+    """The map for the reference, which takes the types that the kernels do not."""
+    return [tiles_of(parts).table()] if parts else []
+
+
+def count_pairs(parts: Sequence[Tensor]) -> int:
+    return int((tiles_of(parts).neighbours >= 0).sum())
 
 
 def fake_kernel_map(target: Tensor, volume: int, training: bool) -> list[Tensor]:
-    size, rows = torch.library.get_ctx().new_dynamic_size, target.shape[0]
-    parts = [target.new_empty(shape) for shape in ((rows, volume), (rows,), (size(), 1 + volume), (size(), 0))]
-    if not training:
-        return parts
-    total = size()
-    return [*parts, target.new_empty(volume + 1, dtype=torch.int64), target.new_empty(total), target.new_empty(total)]
+    count, source_rows = (torch.library.get_ctx().new_dynamic_size() for _ in range(2))
+    shapes = (target.shape[:1], (count, volume, tiles.TILE_ROWS), (count, 1 + volume), (source_rows, 0))
+    return [target.new_empty(shape) for shape in shapes] + _unused_parts(target, training)

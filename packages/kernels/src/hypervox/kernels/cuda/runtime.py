@@ -60,10 +60,13 @@ def packed(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
+def stream_of(device: torch.device) -> int:
+    return torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
+
+
 def constants(device: torch.device, build: Callable[..., NDArray[np.int64]], *arguments: Any) -> Tensor:
     """The small table `build(*arguments)`, uploaded once per stream so that no stream reads ahead of the copy."""
-    stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
-    return _upload(device, stream, build, arguments)
+    return _upload(device, stream_of(device), build, arguments)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,7 +1,7 @@
 """Sets of coordinates, by sorting.
 
-Two int32 columns make one int64 word, and a stable sort per word orders any dimension and extent. Nothing depends on
-the values, so the host waits once per set, for its number of rows.
+Two int32 columns make one int64 word, and a stable sort of the words orders any dimension and extent. Nothing depends
+on the values, so the host waits once per set, for its number of rows.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .._offsets import offset_rows
 from .runtime import blocks, constants, kernel, launch, packed, power_of_two
+from .sorting import argsort
 
 _MAX_ROWS = 2**31 - 1
 _SKIPPED, _KEPT, _OVERFLOWED = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
@@ -107,7 +108,7 @@ def _decode_kernel(
     if by_occurrence != 0:
         place = tl.load(occurrences_ptr + row, opens, 0) - 1
         tl.store(places_ptr + group, place.to(tl.int32), opens)
-        tl.store(first_rows_ptr + place, row, opens)
+        tl.store(first_rows_ptr + place, row.to(tl.int64), opens)
     column = tl.arange(0, WIDTH)[None, :]
     wanted = opens[:, None] & (column < COLUMNS)
     word = tl.load(words_ptr + (column // 2).to(tl.int64) * count + row[:, None], wanted, 0)
@@ -147,11 +148,7 @@ def _sort_moved(
     tiling = row_tiling(columns, 512)
     grid = (blocks(count, tiling["BLOCK"]),)
     launch(_encode_kernel, grid, packed(cells), rule, words, status, count, volume, int(floor), **tiling)
-    *leading, last = words.unbind()
-    order = last.argsort(stable=True)
-    for word in reversed(leading):
-        order = order.index_select(0, word.index_select(0, order).argsort(stable=True))
-    return _Sorted(words, status, order)
+    return _Sorted(words, status, argsort(words))
 
 
 def _sort(cells: Tensor, step: Sequence[int] | None = None) -> _Sorted:
@@ -166,17 +163,18 @@ def _distinct(found: _Sorted, columns: int, by_occurrence: bool) -> tuple[Tensor
     """
     words, status, order = found
     count = order.shape[0]
-    ranks, occurrences, groups = (order.new_empty(count) for _ in range(3))
-    launch(_mark_kernel, (blocks(count, 256),), words, status, order, ranks, occurrences, count, len(words), BLOCK=256)
+    ranks, occurrences, groups = (words.new_empty(count) for _ in range(3))
+    sizes = (count, words.shape[0])
+    launch(_mark_kernel, (blocks(count, 256),), words, status, order, ranks, occurrences, *sizes, BLOCK=256)
     ranks.cumsum_(0)
     if by_occurrence:
         occurrences.cumsum_(0)
     overflows, rows = divmod(int(ranks[-1]) if count else 0, 2**32)
     if overflows:
         raise ValueError("a new coordinate is outside the int32 range")
-    cells = order.new_empty((rows, columns), dtype=torch.int32)
+    cells = order.new_empty((rows, columns))
     places = cells.new_empty(rows if by_occurrence else 0)
-    first_rows = order.new_empty(places.shape)
+    first_rows = words.new_empty(places.shape)
     tiling = row_tiling(columns, 512)
     tensors = (words, order, ranks, occurrences, cells, groups, places, first_rows)
     launch(_decode_kernel, (blocks(count, tiling["BLOCK"]),), *tensors, count, int(by_occurrence), **tiling)
@@ -184,7 +182,7 @@ def _distinct(found: _Sorted, columns: int, by_occurrence: bool) -> tuple[Tensor
 
 
 def sort_order(cells: Tensor) -> Tensor:
-    return _sort(cells).order.int()
+    return _sort(cells).order
 
 
 def unique(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

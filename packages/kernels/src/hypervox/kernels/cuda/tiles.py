@@ -12,6 +12,8 @@ from .runtime import blocks, power_of_two
 TILE_ROWS = 128
 """The output rows of a convolution's tile, which share one list of live offsets."""
 
+LEAST_PAIRS_PER_CHUNK = 256
+
 
 class Tile(NamedTuple):
     inputs: int  # Channels.
@@ -36,7 +38,6 @@ _GRADIENT_PAIRS = {"half": 64, "tf32": 32, "ieee": 16}
 
 _LEAST_STEPS_PER_SPLIT = 8
 _MOST_SPLITS = 8
-_LEAST_PAIRS_PER_CHUNK = 256
 _PROGRAMS_PER_MULTIPROCESSOR = 4
 _LEAST_ENTRIES_PER_PIECE = 32
 
@@ -69,10 +70,9 @@ def gradient_tile(precision: str, in_channels: int, out_channels: int) -> Gradie
     return GradientTile(inputs, outputs, _GRADIENT_PAIRS[precision], 8 if inputs * outputs > 64 * 128 else 4, 2)
 
 
-def gradient_chunk(pairs: int, programs_per_chunk: int, multiprocessors: int) -> int:
-    """How many pairs one program sums: enough chunks to fill the card, and no more, since each leaves a partial."""
-    chunks = blocks(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors, max(programs_per_chunk, 1))
-    return max(blocks(pairs, chunks * _LEAST_PAIRS_PER_CHUNK), 1) * _LEAST_PAIRS_PER_CHUNK
+def gradient_chunks(programs_per_chunk: int, multiprocessors: int) -> int:
+    """The most chunks that the pairs are cut into: enough to fill the card, and no more, as each leaves a partial."""
+    return blocks(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors, max(programs_per_chunk, 1))
 
 
 def gather_tile(channels: int) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """The weight gradient: a float32 partial per chunk of pairs, then their sum in a fixed order.
 
-Offset `k` has the slots from ``starts[k] // chunk + k`` on. That leaves room for all of its chunks, and a program
-finds its pairs from `starts` alone, which the host never reads.
+Offset `k` has the slots from ``start(k) // chunk + k`` on. That leaves room for all of its chunks, and a program finds
+its pairs, and the length of a chunk, from the starts alone, which the host never reads.
 """
 
 from collections.abc import Sequence
@@ -13,20 +13,25 @@ from torch import Tensor
 
 from .. import reference
 from . import tiles
-from .maps import pairs_of, tiles_of
+from .maps import reference_parts, tiles_of
+from .pairs import pairs_of
 from .products import GROUP, TYPES, WIDEN_OPERANDS, groups, padded, precision_of
 from .runtime import blocks, card_of, kernel, launch
 
 _SUM_BLOCK = 256
+_LEAST_PAIRS = tl.constexpr(tiles.LEAST_PAIRS_PER_CHUNK)
 
 
 @triton.jit
-def _pairs_and_first_slot(
-    starts_ptr: tl.tensor, offset: tl.tensor, pairs: tl.tensor, chunk: tl.tensor, mapped: tl.tensor
-) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    start = tl.load(starts_ptr + offset, mapped != 0, 0)
-    end = tl.where(mapped != 0, tl.load(starts_ptr + offset + 1, mapped != 0, 0), pairs)
-    return start, end, start // chunk + offset
+def _start(starts_ptr: tl.tensor, stride: tl.tensor, offset: tl.tensor, rows: tl.tensor) -> tl.tensor:
+    """How many pairs come before an offset. A stride of 0 stands for no map: one offset, with a pair for each row."""
+    offset = offset.to(tl.int64)
+    return tl.where(stride != 0, tl.load(starts_ptr + offset * stride, stride != 0, 0), offset * rows)
+
+
+@triton.jit
+def _chunk(pairs: tl.tensor, chunks: tl.tensor) -> tl.tensor:
+    return tl.maximum((pairs + chunks * _LEAST_PAIRS - 1) // (chunks * _LEAST_PAIRS), 1) * _LEAST_PAIRS
 
 
 @kernel
@@ -38,8 +43,8 @@ def _partial_kernel(
     starts_ptr: tl.tensor,
     partials_ptr: tl.tensor,
     rows: tl.tensor,
-    chunk: tl.tensor,
-    mapped: tl.tensor,
+    chunks: tl.tensor,
+    stride: tl.tensor,
     volume: tl.tensor,
     in_groups: tl.tensor,
     out_groups: tl.tensor,
@@ -54,23 +59,24 @@ def _partial_kernel(
     in_channel = tl.program_id(0) // out_blocks % in_blocks * BLOCK_IN + tl.arange(0, BLOCK_IN)[:, None]
     slot = (tl.program_id(0) // (out_blocks * in_blocks)).to(tl.int64)
 
-    offset = 0
+    chunk, mapped = _chunk(_start(starts_ptr, stride, volume, rows), chunks), stride != 0
+    offset = tl.full((), 0, tl.int32)
     for first in range(1, volume, 128):
         later = first + tl.arange(0, 128)
-        begun = tl.load(starts_ptr + later, later < volume, 0) // chunk + later <= slot
+        begun = _start(starts_ptr, stride, tl.minimum(later, volume), rows) // chunk + later <= slot
         offset += tl.sum((begun & (later < volume)).to(tl.int32), 0)
-    start, end, first_slot = _pairs_and_first_slot(starts_ptr, offset, rows, chunk, mapped)
-    start += (slot - first_slot) * chunk
-    count = tl.minimum(end - start, chunk).to(tl.int32)
+    start, end = _start(starts_ptr, stride, offset, rows), _start(starts_ptr, stride, offset + 1, rows)
+    start += (slot - (start // chunk + offset)) * chunk
+    count = tl.maximum(tl.minimum(end - start, chunk), 0).to(tl.int32)
     sources_ptr += start
     targets_ptr += start
 
     total = tl.full((BLOCK_IN, BLOCK_OUT), 0.0, tl.float32)
     for done in range(0, count, BLOCK_PAIRS):
         pair = done + tl.arange(0, BLOCK_PAIRS)
-        listed, itself = (pair < count) & (mapped != 0), start.to(tl.int32) + pair
-        source = tl.where(mapped != 0, tl.load(sources_ptr + pair, listed, 0), itself).to(tl.int64)
-        target = tl.where(mapped != 0, tl.load(targets_ptr + pair, listed, 0), itself).to(tl.int64)
+        listed, itself = (pair < count) & mapped, start.to(tl.int32) + pair
+        source = tl.where(mapped, tl.load(sources_ptr + pair, listed, 0), itself).to(tl.int64)
+        target = tl.where(mapped, tl.load(targets_ptr + pair, listed, 0), itself).to(tl.int64)
         inputs_ptr = features_ptr + source[None, :] * in_channels + in_channel
         inputs = tl.load(inputs_ptr, (pair < count)[None, :] & (in_channel < in_channels), 0.0)
         outputs_ptr = gradient_ptr + target[:, None] * out_channels + out_channel
@@ -89,8 +95,8 @@ def _sum_kernel(
     starts_ptr: tl.tensor,
     partials_ptr: tl.tensor,
     rows: tl.tensor,
-    chunk: tl.tensor,
-    mapped: tl.tensor,
+    chunks: tl.tensor,
+    stride: tl.tensor,
     volume: tl.tensor,
     in_groups: tl.tensor,
     out_groups: tl.tensor,
@@ -103,8 +109,9 @@ def _sum_kernel(
     size = in_groups * out_groups * (GROUP * GROUP)
     offset = tl.program_id(0) % volume
     element = tl.program_id(0) // volume * BLOCK + tl.arange(0, BLOCK)
-    start, end, first_slot = _pairs_and_first_slot(starts_ptr, offset, rows, chunk, mapped)
-    slots = ((end - start + chunk - 1) // chunk).to(tl.int32)
+    chunk = _chunk(_start(starts_ptr, stride, volume, rows), chunks)
+    start, end = _start(starts_ptr, stride, offset, rows), _start(starts_ptr, stride, offset + 1, rows)
+    first_slot, slots = start // chunk + offset, ((end - start + chunk - 1) // chunk).to(tl.int32)
     totals = tl.full((BLOCK_SLOTS, BLOCK), 0.0, tl.float32)
     for done in range(0, slots, BLOCK_SLOTS):
         slot = done + tl.arange(0, BLOCK_SLOTS)[:, None]
@@ -126,24 +133,26 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
     if gradient.shape[0] != rows:
         raise ValueError(f"the output has {rows} rows, but its gradient has {gradient.shape[0]}")
     if features.dtype not in TYPES:
-        return reference.weight_gradient(features, gradient, volume, parts[:1], mirrored)
-    if parts:
-        starts, sources, targets = pairs_of(parts)
-    else:
-        starts = features.new_empty(0, dtype=torch.int64)
-        sources = targets = features.new_empty(0, dtype=torch.int32)
+        return reference.weight_gradient(features, gradient, volume, reference_parts(parts), mirrored)
     in_channels, out_channels = features.shape[1], gradient.shape[1]
+    if not rows:
+        return features.new_zeros((volume, in_channels, out_channels))
+    if parts:
+        starts, stride, sources, targets = pairs_of(tiles_of(parts))
+    else:
+        starts, stride = features.new_empty(0, dtype=torch.int64), 0
+        sources = targets = features.new_empty(0, dtype=torch.int32)
     in_groups, out_groups = groups(in_channels), groups(out_channels)
     precision = precision_of(features.dtype)
     tile = tiles.gradient_tile(precision, in_channels, out_channels)
     programs_per_slot = blocks(in_channels, tile.inputs) * blocks(out_channels, tile.outputs)
-    pairs = sources.shape[0] if parts else rows
-    chunk = tiles.gradient_chunk(pairs, programs_per_slot, card_of(features.device).multiprocessors)
-    slots, size = pairs // chunk + volume, in_groups * out_groups * GROUP.value**2
+    chunks = tiles.gradient_chunks(programs_per_slot, card_of(features.device).multiprocessors)
+    slots = min(chunks, rows * volume // tiles.LEAST_PAIRS_PER_CHUNK) + volume
+    size = in_groups * out_groups * GROUP.value**2
 
     partials = features.new_empty((slots, size), dtype=torch.float32)
     out = features.new_empty((volume, in_channels, out_channels))
-    layout = (starts, partials, rows, chunk, int(bool(parts)), volume, in_groups, out_groups)
+    layout = (starts, partials, rows, chunks, stride, volume, in_groups, out_groups)
     launch(
         _partial_kernel,
         (slots * programs_per_slot,),
