@@ -17,7 +17,7 @@ def conv(cin=4, cout=4, size=3, **options):
 @pytest.fixture
 def norms_run(monkeypatch):
     calls, batch_norm = [], kernels.batch_norm
-    monkeypatch.setattr(kernels, "batch_norm", lambda *arguments: calls.append(1) or batch_norm(*arguments))
+    monkeypatch.setattr(kernels, "batch_norm", lambda *given, **named: calls.append(1) or batch_norm(*given, **named))
     return calls
 
 

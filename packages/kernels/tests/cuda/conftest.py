@@ -90,6 +90,8 @@ class Sanitizer:
         def checked_launch(this, *arguments, **options):
             self.patched.clear()
             self.tensors = [t for t in arguments if isinstance(t, torch.Tensor) and t.numel()]
+            named = zip(this.arg_names, arguments, strict=False)
+            self.updated = [tensor for name, tensor in named if name.startswith("running_")]
             self.reads, self.writes = [], []
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)  # Of the interpreter's own use of NumPy.
@@ -122,6 +124,8 @@ class Sanitizer:
         assert (written[1:] != written[:-1]).all(), f"{name} writes an address twice"
         if len(written) and self.reads:
             read = np.concatenate(self.reads)
+            for tensor in self.updated:  # The thread that reads one of a norm's statistics is the one that writes it.
+                read = read[(read < tensor.data_ptr()) | (read >= tensor.data_ptr() + tensor.nbytes)]
             assert not (written[np.searchsorted(written, read) % len(written)] == read).any(), (
                 f"{name} reads what it writes"
             )

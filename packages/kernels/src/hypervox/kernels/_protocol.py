@@ -5,6 +5,8 @@ from typing import Protocol
 
 from torch import Tensor
 
+from ._values import Norm
+
 
 class Backend(Protocol):
     """A subpackage with these functions."""
@@ -90,16 +92,6 @@ class Backend(Protocol):
 
     def relu(self, features: Tensor, inplace: bool) -> Tensor: ...
 
-    def batch_norm(
-        self,
-        features: Tensor,
-        mean: Tensor | None,
-        variance: Tensor | None,
-        weight: Tensor | None,
-        bias: Tensor | None,
-        training: bool,
-        momentum: float | Tensor,
-        eps: float,
-    ) -> Tensor: ...
+    def batch_norm(self, features: Tensor, norm: Norm, residual: Tensor | None, relu: bool) -> Tensor: ...
 
     def drop_saved(self, output: Tensor, saved: Tensor) -> None: ...

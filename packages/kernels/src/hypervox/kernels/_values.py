@@ -1,6 +1,6 @@
-"""What the operators make of coordinates: sets, and maps between them."""
+"""The values that operators and back ends pass between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from torch import Tensor
@@ -27,3 +27,16 @@ class KernelMap(NamedTuple):
     def mirror(self) -> "KernelMap":
         """The reverse of a map from a set to itself whose offsets, read backwards, are their own negatives."""
         return KernelMap(self.backend, self.parts, not self.mirrored)
+
+
+class Norm(NamedTuple):
+    """The state and settings of a batch norm, as in `batch_norm`."""
+
+    mean: Tensor | None
+    variance: Tensor | None
+    weight: Tensor | None
+    bias: Tensor | None
+    training: bool
+    momentum: float | Tensor
+    eps: float
+    total: Callable[[Tensor], object] | None

@@ -7,23 +7,23 @@ from torch import Tensor
 
 from .. import _native, reference
 from .._registry import is_eager, profiled
+from .._values import Norm
+from ..reference.batch_norm import norm_gradients
+from . import rows
 from .buffers import are_matrices, array, empty, view
 from .replay import Affine, note_norm
 
 
-def batch_norm(
-    features: Tensor,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    training: bool,
-    momentum: float | Tensor,
-    eps: float,
-) -> Tensor:
-    state = (mean, variance, weight, bias)
-    if not _is_ordinary(features, *state, training):
-        return reference.batch_norm(features, *state, training, momentum, eps)
+def batch_norm(features: Tensor, norm: Norm, residual: Tensor | None, relu: bool) -> Tensor:
+    out = _batch_norm(features, norm)
+    out = out if residual is None else rows.add(out, residual)
+    return rows.relu(out, inplace=True) if relu else out
+
+
+def _batch_norm(features: Tensor, norm: Norm) -> Tensor:
+    mean, variance, weight, bias, training, momentum, eps, total = norm
+    if total is not None or not _is_ordinary(features, mean, variance, weight, bias, training):
+        return reference.batch_norm(features, norm, None, False)
     with profiled("batch_norm"):
         if training or mean is None or variance is None:
             own_mean, own_variance = _moments(features)
@@ -103,26 +103,17 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, weight, mean, inverse_spread = ctx.saved_tensors
-        # For a second derivative or a transform, torch must see every step.
-        in_torch = torch.is_grad_enabled() or not is_eager(gradient, features)
-        if in_torch:
-            if ctx.own_moments:
-                variance, mean = torch.var_mean(features, 0, correction=0)
-                inverse_spread = (variance + ctx.eps).rsqrt()
-            total, centred_total = gradient.sum(0), (gradient * (features - mean)).sum(0)
-        else:
-            packed = array(gradient)
-            sums = _native.gradient_sums(array(features), packed, array(mean), torch.get_num_threads())
-            total, centred_total = torch.from_numpy(sums[0]), torch.from_numpy(sums[1])
-        gain = inverse_spread * weight
-        share = gain * (-1 / len(features))
-        scale, shift = share * centred_total * inverse_spread**2, share * total
-        found = None if in_torch else empty(features.shape, features.dtype)
-        if not ctx.own_moments:
-            found = torch.mul(gradient, gain, out=found)
-        elif found is None:
-            found = (features - mean) * scale + shift + gradient * gain
-        else:
-            arrays = map(array, (features, mean, scale, shift))
+        if torch.is_grad_enabled() or not is_eager(gradient, features):  # Then torch must see every step.
+            moments = None if ctx.own_moments else (mean, inverse_spread)
+            return *norm_gradients(gradient, features, weight, moments, ctx.eps), None, None, None, None, None
+        packed = array(gradient)
+        sums = _native.gradient_sums(array(features), packed, array(mean), torch.get_num_threads())
+        total, centred_total = torch.from_numpy(sums[0]), torch.from_numpy(sums[1])
+        gain, found = inverse_spread * weight, empty(features.shape, features.dtype)
+        if ctx.own_moments:
+            share = gain * (-1 / len(features))
+            arrays = map(array, (features, mean, share * centred_total * inverse_spread**2, share * total))
             _native.input_gradient(*arrays, packed, array(gain), view(found), torch.get_num_threads())
+        else:
+            torch.mul(gradient, gain, out=found)
         return found, centred_total * inverse_spread, total, None, None, None, None, None

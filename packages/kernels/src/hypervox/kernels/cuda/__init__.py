@@ -1,6 +1,7 @@
 """The Triton back end. Importing it imports Triton, so only `load_backend` does."""
 
-from ..reference import add, batch_norm, concatenate, drop_saved, relu
+from ..reference import add, concatenate, drop_saved, relu
+from .batch_norm import batch_norm
 from .convolution import convolution
 from .gather import gather_max, gather_sum
 from .gather_products import gather_products

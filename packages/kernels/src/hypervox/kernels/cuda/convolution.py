@@ -44,6 +44,7 @@ def _convolution_kernel(
     BLOCK_IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
     TF32: tl.constexpr,
+    TRANSPOSED: tl.constexpr,
 ) -> None:
     # The channels are constants, which takes a division, and masks that are always true, out of the loop.
     out_blocks: tl.constexpr = (OUT + BLOCK_OUT - 1) // BLOCK_OUT
@@ -70,8 +71,7 @@ def _convolution_kernel(
         gathered = tl.load(gathered_ptr, (source >= 0) & is_input[None, :], 0.0)
         offset = tl.load(live_ptr + 1 + slot, mapped != 0, 0)
         matrix = tl.where(mirrored != 0, volume - 1 - offset, offset).to(tl.int64)
-        # Tensor cores cannot transpose 32-bit operands, so for TF32 the weight comes as (K, out, in).
-        within = out_channel * IN + in_channel[:, None] if TF32 else in_channel[:, None] * OUT + out_channel
+        within = out_channel * IN + in_channel[:, None] if TRANSPOSED else in_channel[:, None] * OUT + out_channel
         weights = tl.load(weight_ptr + matrix * (IN * OUT) + within, is_input[:, None] & is_output, 0.0)
         if WIDEN_OPERANDS:
             gathered, weights = gathered.to(tl.float32), weights.to(tl.float32)
@@ -144,6 +144,8 @@ def convolution(
     most_steps = volume * blocks(in_channels, tile.inputs)
     splits = tiles.convolution_splits(programs, most_steps, card.multiprocessors)
 
+    # The input gradient's weight is stored as (K, out, in). Tensor cores take half types either way, and TF32 only so.
+    transposed = precision == "tf32" or (weight.stride(1) == 1 and weight.stride(2) != 1)
     # Rows that end inside a group go through the partials too, which spares the main kernel a variant.
     partial = splits > 1 or out_channels % GROUP.value != 0
     out = features.new_empty((rows, out_channels))
@@ -154,7 +156,7 @@ def convolution(
         _convolution_kernel,
         (programs, splits),
         padded(features),
-        padded(weight.mT if precision == "tf32" else weight),
+        padded(weight.mT if transposed else weight),
         *(parts[:3] if parts else [out.new_empty(0, dtype=torch.int32)] * 3),
         *ending,
         volume,
@@ -167,6 +169,7 @@ def convolution(
         BLOCK_IN=tile.inputs,
         BLOCK_OUT=tile.outputs,
         TF32=precision == "tf32",
+        TRANSPOSED=transposed,
         num_warps=tile.warps,
         maxnreg=tile.registers,
         num_stages=2 * tile.ahead + 1,  # Triton shares the stages between the neighbours and the rows that they name.

@@ -40,6 +40,7 @@ _LEAST_STEPS_PER_SPLIT = 8
 _MOST_SPLITS = 8
 _PROGRAMS_PER_MULTIPROCESSOR = 4
 _LEAST_ENTRIES_PER_PIECE = 32
+_NORM_ROWS, _NORM_CHANNELS, _MOST_NORM_PIECES = 64, 32, 192
 
 
 def _width(channels: int, widths: tuple[int, ...]) -> int:
@@ -86,3 +87,13 @@ def gather_tile(channels: int) -> dict[str, int]:
 def gather_piece(entries: int) -> int:
     """How many entries of a long segment one thread reduces. The root evens out the lengths of the two passes."""
     return max(power_of_two(math.isqrt(entries) // 4), _LEAST_ENTRIES_PER_PIECE)
+
+
+def norm_tile(channels: int) -> dict[str, int]:
+    return {"ROWS": _NORM_ROWS, "CHANNELS": _NORM_CHANNELS, "VECTOR": 1 if channels % 8 else 8, "num_warps": 8}
+
+
+def norm_grid(rows: int, channels: int, multiprocessors: int) -> tuple[int, int]:
+    """Blocks of channels, and pieces of the rows. Every program reads the sums of every piece, so those are few."""
+    across = blocks(channels, _NORM_CHANNELS)
+    return across, max(min(blocks(rows, _NORM_ROWS), 2 * multiprocessors // across, _MOST_NORM_PIECES), 1)

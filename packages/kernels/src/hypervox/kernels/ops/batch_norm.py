@@ -1,10 +1,15 @@
 """Batch normalisation over rows."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+from .. import reference
 from .._backends import backend_for, load_backend
 from .._registry import is_eager, is_traced
+from .._values import Norm
+from ..reference.batch_norm import finished
 
 
 def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
@@ -12,17 +17,9 @@ def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> N
         running.add_((value.detach() - running) * momentum)
 
 
-def _elementary(
-    features: Tensor,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    training: bool,
-    momentum: float | Tensor,
-    eps: float,
-) -> Tensor:
+def _elementary(features: Tensor, norm: Norm) -> Tensor:
     """The same in elementary operations: torch's own branches on the row count, which a trace does not know."""
+    mean, variance, weight, bias, training, momentum, eps, _ = norm
     wide = features.to(torch.promote_types(features.dtype, torch.float32))
     if training or mean is None or variance is None:
         rows = wide.new_full((), features.shape[0])
@@ -45,20 +42,26 @@ def batch_norm(
     training: bool = False,
     momentum: float | Tensor = 0.1,
     eps: float = 1e-5,
+    *,
+    residual: Tensor | None = None,
+    relu: bool = False,
+    total: Callable[[Tensor], object] | None = None,
 ) -> Tensor:
-    """`torch.nn.functional.batch_norm` for `(N, C)` features, where a trace need not know `N`.
+    """`torch.nn.functional.batch_norm` for `(N, C)` features, then ``+ residual`` and a ReLU.
 
-    On a CPU, float32 and float64 results do not depend on the number of threads.
+    In training, `total` shares the moments between processes: it replaces a tensor by its sum over them, as
+    `torch.distributed.all_reduce` does. A trace need not know `N`. On a CPU, float32 and float64 results do not depend
+    on the number of threads.
     """
-    state = (running_mean, running_var, weight, bias)
-    if is_traced(features):
-        return _elementary(features, *state, training, momentum, eps)
-    if is_eager(features, *state):
-        return load_backend(backend_for(features.device)).batch_norm(features, *state, training, momentum, eps)
+    norm = Norm(running_mean, running_var, weight, bias, training, momentum, eps, total if training else None)
+    if is_eager(features, running_mean, running_var, weight, bias, residual):
+        return load_backend(backend_for(features.device)).batch_norm(features, norm, residual, relu)
+    if norm.total is not None:
+        return reference.batch_norm(features, norm, residual, relu)
     # torch's own gives wrong derivatives of its tangents, but it alone may update statistics that a transform captured.
-    if training or running_mean is None or running_var is None:
+    if not is_traced(features) and (training or running_mean is None or running_var is None):
         torch.nn.functional.batch_norm(
             features.detach(), running_mean, running_var, None, None, training, float(momentum), eps
         )
-        running_mean = running_var = None
-    return _elementary(features, running_mean, running_var, weight, bias, training, momentum, eps)
+        norm = Norm(None, None, weight, bias, training, momentum, eps, None)
+    return finished(_elementary(features, norm), residual, relu)

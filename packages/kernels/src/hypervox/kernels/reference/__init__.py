@@ -1,9 +1,10 @@
 """Every operator in plain torch: the oracle for the fast back ends, and the stand-in where there is none."""
 
+from .batch_norm import batch_norm
 from .convolution import convolution, weight_gradient
 from .gather import gather_max, gather_products, gather_sum, reverse_links
 from .maps import count_pairs, fake_kernel_map, kernel_map, neighbour_table
-from .rows import add, batch_norm, concatenate, drop_saved, relu
+from .rows import add, concatenate, drop_saved, relu
 from .sets import generate, sort_order, stride, unique
 
 __all__ = [

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
+from ..layers.batch_norm import SharedBatchNorm1d
 from ..layers.stock import has_hooks, is_stock
-from ..layers.sync_batch_norm import SharedBatchNorm1d
 
 
 class Foldable(Protocol):

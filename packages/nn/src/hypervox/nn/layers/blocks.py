@@ -3,13 +3,17 @@
 from torch import nn
 
 from ..tensors.sparse import SparseTensor
-from .batch_norm import BatchNorm
+from .batch_norm import BatchNorm, normalise_and_rectify
 from .broadcast import BroadcastMultiplication
 from .convolution import Convolution
 from .nonlinearities import Sigmoid
 from .pointwise import Linear
 from .pooling import GlobalPooling
 from .relu import ReLU
+
+
+def _shortcut(block: "BasicBlock | Bottleneck", x: SparseTensor) -> SparseTensor:
+    return x if block.downsample is None else block.downsample(x)
 
 
 class BasicBlock(nn.Module):
@@ -36,10 +40,11 @@ class BasicBlock(nn.Module):
         self.downsample = downsample
 
     def _branch(self, x: SparseTensor) -> SparseTensor:
-        return self.norm2(self.conv2(self.relu(self.norm1(self.conv1(x)))))
+        """All but the last norm."""
+        return self.conv2(normalise_and_rectify(self.norm1, self.relu, self.conv1(x)))
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        return self.relu(self._branch(x) + (x if self.downsample is None else self.downsample(x)))
+        return normalise_and_rectify(self.norm2, self.relu, self._branch(x), _shortcut(self, x))
 
 
 class Bottleneck(nn.Module):
@@ -68,11 +73,12 @@ class Bottleneck(nn.Module):
         self.downsample = downsample
 
     def _branch(self, x: SparseTensor) -> SparseTensor:
-        narrow = self.relu(self.norm1(self.conv1(x)))
-        return self.norm3(self.conv3(self.relu(self.norm2(self.conv2(narrow)))))
+        """All but the last norm."""
+        narrow = normalise_and_rectify(self.norm1, self.relu, self.conv1(x))
+        return self.conv3(normalise_and_rectify(self.norm2, self.relu, self.conv2(narrow)))
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        return self.relu(self._branch(x) + (x if self.downsample is None else self.downsample(x)))
+        return normalise_and_rectify(self.norm3, self.relu, self._branch(x), _shortcut(self, x))
 
 
 class SELayer(nn.Module):
@@ -107,8 +113,8 @@ class SEBasicBlock(BasicBlock):
         super().__init__(inplanes, planes, stride, dilation, downsample, dimension=dimension or D)
         self.se = SELayer(planes, reduction)
 
-    def _branch(self, x: SparseTensor) -> SparseTensor:
-        return self.se(super()._branch(x))
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        return self.relu(self.se(self.norm2(self._branch(x))) + _shortcut(self, x))
 
 
 class SEBottleneck(Bottleneck):
@@ -129,5 +135,5 @@ class SEBottleneck(Bottleneck):
         super().__init__(inplanes, planes, stride, dilation, downsample, dimension=dimension or D)
         self.se = SELayer(planes * self.expansion, reduction)
 
-    def _branch(self, x: SparseTensor) -> SparseTensor:
-        return self.se(super()._branch(x))
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        return self.relu(self.se(self.norm3(self._branch(x))) + _shortcut(self, x))

@@ -9,6 +9,12 @@ def has_hooks(module: nn.Module) -> bool:
     )
 
 
+def has_global_hooks() -> bool:
+    hooks = nn.modules.module
+    forward = hooks._global_forward_hooks or hooks._global_forward_pre_hooks
+    return bool(forward or hooks._global_backward_hooks or hooks._global_backward_pre_hooks)
+
+
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
     """Whether `module` is exactly a `kind`, with no hook or assigned `forward` that expects it to be called."""
     return type(module) is kind and not has_hooks(module) and "forward" not in module.__dict__

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from ..layers.batch_norm import BatchNorm
+from ..layers.batch_norm import BatchNorm, normalise_and_rectify
 from ..layers.blocks import BasicBlock, Bottleneck
 from ..layers.convolution import Convolution, ConvolutionTranspose
 from ..layers.relu import ReLU
@@ -51,7 +51,7 @@ class MinkUNetBase(nn.Module):
         initialise(self)
 
     def _unit(self, x: SparseTensor, conv: str, norm: str) -> SparseTensor:
-        return self.relu(getattr(self, norm)(getattr(self, conv)(x)))
+        return normalise_and_rectify(getattr(self, norm), self.relu, getattr(self, conv)(x))
 
     def forward(self, x: SparseTensor) -> SparseTensor:
         x, skips = self._unit(x, *UNITS[0]), []
