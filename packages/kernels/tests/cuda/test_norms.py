@@ -43,12 +43,13 @@ def assert_near(found, expected, share=1e-5):
 
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize(
-    ("rows", "channels", "ending"), [(3, 1, False), (65, 35, True), (700, 8, True), (64, 64, False)]
+    ("rows", "channels", "residual", "relu"),
+    [(3, 1, True, False), (65, 35, True, True), (700, 8, True, True), (64, 64, False, True), (9, 4, False, False)],
 )
-def test_values_statistics_and_gradients(device, rows, channels, ending, training):
+def test_values_statistics_and_gradients(device, rows, channels, residual, relu, training):
     values = draw(rows, channels)
-    values[5] = values[5] if ending else None
-    assert_near(run(kernels.batch_norm, on(device, values), training, ending), run(by_torch, values, training, ending))
+    values[5] = values[5] if residual else None
+    assert_near(run(kernels.batch_norm, on(device, values), training, relu), run(by_torch, values, training, relu))
 
 
 @pytest.mark.parametrize("state", [None, torch.float32])
@@ -119,6 +120,6 @@ def test_shared_moments_are_those_of_all_the_rows(device, own_rows):
 def test_wrong_arguments_get_torchs_errors(device):
     x, *state, _ = on(device, draw(4, 3))
     with pytest.raises(ValueError, match="more than 1 value"):
-        kernels.batch_norm(x[:1], *state, True)
+        kernels.batch_norm(x[:1], *state, True, relu=True)
     with pytest.raises(RuntimeError, match="should contain 2 elements"):
-        kernels.batch_norm(x[:, :2], *state)
+        kernels.batch_norm(x[:, :2], *state, relu=True)

@@ -306,7 +306,8 @@ def _is_ordinary(features: Tensor, norm: Norm, residual: Tensor | None) -> bool:
 
 
 def batch_norm(features: Tensor, norm: Norm, residual: Tensor | None, relu: bool) -> Tensor:
-    if not _is_ordinary(features, norm, residual):
+    # With nothing to join or to share, torch's own costs the host less, since it launches from C++.
+    if not (relu or residual is not None or norm.total) or not _is_ordinary(features, norm, residual):
         return reference.batch_norm(features, norm, residual, relu)
     weight = features.new_ones(features.shape[1], dtype=torch.float32) if norm.weight is None else norm.weight
     bias = torch.zeros_like(weight) if norm.bias is None else norm.bias

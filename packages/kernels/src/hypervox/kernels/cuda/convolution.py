@@ -3,7 +3,9 @@
 The input gradient is the same kernel on the reverse map.
 """
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import triton.language as tl
@@ -11,9 +13,9 @@ from torch import Tensor
 
 from .. import reference
 from . import tiles
-from .maps import reference_parts, tiles_of
+from .maps import output_rows, reference_parts
 from .products import GROUP, TYPES, WIDEN_OPERANDS, groups, padded, precision_of
-from .runtime import blocks, card_of, kernel, launch, packed
+from .runtime import Card, absent, blocks, card_of, kernel, launch, packed
 
 _FINISH_BLOCK = 512
 _finish_compiled: set[tuple[torch.device, torch.dtype]] = set()
@@ -118,6 +120,27 @@ def _finish_kernel(
     tl.store(out_ptr + place, total.to(out_ptr.dtype.element_ty), row < rows)
 
 
+@functools.cache
+def _options(precision: str, in_channels: int, out_channels: int, transposed: bool, card: Card) -> dict[str, Any]:
+    if groups(in_channels) * groups(out_channels) * GROUP.value**2 >= 2**31:
+        raise ValueError(
+            f"{in_channels} by {out_channels} channels is beyond the 2**31 weights that an offset may have"
+        )
+    tile = tiles.convolution_tile(precision, in_channels, out_channels, card.generation)
+    return {
+        "IN": groups(in_channels) * GROUP.value,
+        "OUT": groups(out_channels) * GROUP.value,
+        "TILE_ROWS": tiles.TILE_ROWS,
+        "BLOCK_IN": tile.inputs,
+        "BLOCK_OUT": tile.outputs,
+        "TF32": precision == "tf32",
+        "TRANSPOSED": transposed,
+        "num_warps": tile.warps,
+        "num_stages": 2 * tile.ahead + 1,  # Triton shares them between the neighbours and the rows that those name.
+        **card.registers(tile.registers),
+    }
+
+
 def convolution(
     features: Tensor,
     weight: Tensor,
@@ -127,56 +150,32 @@ def convolution(
     parts: Sequence[Tensor],
     mirrored: bool,
 ) -> Tensor:
-    volume, in_channels, out_channels = weight.shape
-    if parts:
-        tiles_of(parts).check(features, volume)
-    if features.dtype not in TYPES:
+    (volume, in_channels, out_channels), dtype, device = weight.shape, features.dtype, features.device
+    rows = output_rows(parts, features, volume)
+    if dtype not in TYPES:
         return reference.convolution(features, weight, bias, residual, relu, reference_parts(parts), mirrored)
-    in_groups, out_groups = groups(in_channels), groups(out_channels)
-    if in_groups * out_groups * GROUP.value**2 >= 2**31:
-        raise ValueError(
-            f"{in_channels} by {out_channels} channels is beyond the 2**31 weights that an offset may have"
-        )
-    rows = (parts[0] if parts else features).shape[0]
-    precision, card = precision_of(features.dtype), card_of(features.device)
-    tile = tiles.convolution_tile(precision, in_channels, out_channels, card.generation)
-    programs = blocks(rows, tiles.TILE_ROWS) * blocks(out_channels, tile.outputs)
-    most_steps = volume * blocks(in_channels, tile.inputs)
+    precision, card = precision_of(dtype), card_of(device)
+    # The input gradient's weight is stored as (K, out, in). Tensor cores take half types either way, and TF32 only so.
+    transposed = precision == "tf32" or weight.stride(1) < weight.stride(2)
+    options = _options(precision, in_channels, out_channels, transposed, card)
+    programs = blocks(rows, tiles.TILE_ROWS) * blocks(out_channels, options["BLOCK_OUT"])
+    most_steps = volume * blocks(in_channels, options["BLOCK_IN"])
     splits = tiles.convolution_splits(programs, most_steps, card.multiprocessors)
 
-    # The input gradient's weight is stored as (K, out, in). Tensor cores take half types either way, and TF32 only so.
-    transposed = precision == "tf32" or (weight.stride(1) == 1 and weight.stride(2) != 1)
     # Rows that end inside a group go through the partials too, which spares the main kernel a variant.
-    partial = splits > 1 or out_channels % GROUP.value != 0
-    out = features.new_empty((rows, out_channels))
-    partials = out.new_empty((splits, rows, out_groups * GROUP.value) if partial else 0, dtype=torch.float32)
+    partial = splits > 1 or out_channels != options["OUT"]
+    out, partials = features.new_empty((rows, out_channels)), absent(device, torch.float32)
+    if partial:
+        partials = out.new_empty((splits, rows, options["OUT"]), dtype=torch.float32)
+    operands = padded(features), padded(weight.mT if transposed else weight)
+    neighbours = parts[:3] if parts else [absent(device, torch.int32)] * 3
     terms = (out if bias is None else packed(bias), out if residual is None else packed(residual))
     ending = (partials, *terms, out, int(bias is not None), int(residual is not None), int(relu), rows)
-    launch(
-        _convolution_kernel,
-        (programs, splits),
-        padded(features),
-        padded(weight.mT if transposed else weight),
-        *(parts[:3] if parts else [out.new_empty(0, dtype=torch.int32)] * 3),
-        *ending,
-        volume,
-        int(bool(parts)),
-        int(mirrored),
-        int(partial),
-        IN=in_groups * GROUP.value,
-        OUT=out_groups * GROUP.value,
-        TILE_ROWS=tiles.TILE_ROWS,
-        BLOCK_IN=tile.inputs,
-        BLOCK_OUT=tile.outputs,
-        TF32=precision == "tf32",
-        TRANSPOSED=transposed,
-        num_warps=tile.warps,
-        maxnreg=tile.registers,
-        num_stages=2 * tile.ahead + 1,  # Triton shares the stages between the neighbours and the rows that they name.
-    )
+    flags = (int(bool(parts)), int(mirrored), int(partial))
+    launch(_convolution_kernel, (programs, splits), *operands, *neighbours, *ending, volume, *flags, **options)
     # The first call compiles this even if it has no use for it, so that a smaller scene later on does not stall.
-    if partial or (out.device, out.dtype) not in _finish_compiled:
+    if partial or (device, dtype) not in _finish_compiled:
         grid = (blocks(out.numel(), _FINISH_BLOCK) if partial else 0,)
         launch(_finish_kernel, grid, *ending, out_channels, splits, BLOCK=_FINISH_BLOCK)
-        _finish_compiled.add((out.device, out.dtype))
+        _finish_compiled.add((device, dtype))
     return out

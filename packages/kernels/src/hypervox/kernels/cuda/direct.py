@@ -4,11 +4,13 @@ This is the one file that leans on Triton's internals. The first launch of each 
 does every launch on a version or a device for which this has not been checked.
 """
 
+import functools
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import triton
+from torch import Tensor
 from triton.compiler import CompiledKernel
 
 CHECKED_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
@@ -18,6 +20,10 @@ _dtype = operator.attrgetter("dtype")
 
 def _version() -> str:
     return ".".join(triton.__version__.split(".")[:2])
+
+
+def _picker(places: list[int]) -> Callable[[Any], tuple[Any, ...]]:
+    return operator.itemgetter(*places * (2 if len(places) == 1 else 1))  # A single place would give no tuple.
 
 
 class Variant:
@@ -30,15 +36,14 @@ class Variant:
         self.run, self.constants = compiled.run, constants
         self.binary = (compiled.function, compiled.packed_metadata, None, None, None)  # No metadata, and no hooks.
 
-    def is_ready(self) -> bool:
-        """False on another device, and while a profiler has hooks on Triton's launches."""
+    def launch(self, grid: tuple[int, ...], arguments: tuple[Any, ...]) -> bool:
+        """Says whether it could. It cannot from another device, or while a profiler has hooks on Triton's launches."""
         enter, leave = self.knobs.launch_enter_hook, self.knobs.launch_exit_hook
-        is_hooked = getattr(enter, "calls", enter) or getattr(leave, "calls", leave)
-        return not is_hooked and self.current_device() == self.device
-
-    def launch(self, grid: tuple[int, ...], arguments: tuple[Any, ...]) -> None:
-        x, y, z, *_ = *grid, 1, 1
-        self.run(x, y, z, self.current_stream(self.device), *self.binary, *arguments, *self.constants)
+        if getattr(enter, "calls", enter) or getattr(leave, "calls", leave) or self.current_device() != self.device:
+            return False
+        height = grid[1] if len(grid) > 1 else 1
+        self.run(grid[0], height, 1, self.current_stream(self.device), *self.binary, *arguments, *self.constants)
+        return True
 
 
 class Variants(dict[Hashable, Variant]):
@@ -46,18 +51,16 @@ class Variants(dict[Hashable, Variant]):
 
     def __init__(self, names: Sequence[str]) -> None:
         self.constants = [name for name in names if name.isupper()]
-        self.pointers = [place for place, name in enumerate(names) if name.endswith("_ptr")]
-        self.numbers = [place for place, name in enumerate(names) if not name.endswith("_ptr") and not name.isupper()]
+        self.numbers = [name for name in names if not name.isupper() and not name.endswith("_ptr")]
+        self._tensors = _picker([place for place, name in enumerate(names) if name.endswith("_ptr")])
+        self._numbers = _picker([names.index(name) for name in self.numbers])
 
     def key(self, device: int, arguments: tuple[Any, ...], options: dict[str, Any]) -> Hashable | None:
         """None for the rare launch with an unaligned pointer or a number beyond int32, which Triton must see."""
-        tensors, numbers = [arguments[place] for place in self.pointers], [arguments[place] for place in self.numbers]
-        addresses = 0
-        for tensor in tensors:
-            addresses |= tensor.data_ptr()
-        if addresses % 16 or (numbers and not -(2**31) <= min(numbers) <= max(numbers) < 2**31):
+        tensors, numbers = self._tensors(arguments), self._numbers(arguments)
+        if functools.reduce(operator.or_, map(Tensor.data_ptr, tensors)) % 16 or max(numbers) >= 2**31:
             return None
-        return device, *map(_dtype, tensors), *map(type, numbers), *options, *options.values()
+        return device, *map(_dtype, tensors), *options.values()
 
     def keep(self, key: Hashable | None, compiled: object, options: dict[str, Any]) -> None:
         """Note what Triton has just launched on the current device."""

@@ -13,7 +13,7 @@ from torch import Tensor
 from .. import reference
 from . import tiles
 from .links import GATHER_TYPES, links_of, owner_of
-from .runtime import blocks, kernel, launch, packed
+from .runtime import blocks, card_of, kernel, launch, packed
 
 _PLAIN, _BY_ENTRY, _BY_CHANNEL, _IF_CHOSEN = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2), tl.constexpr(3)
 _WIDEST_TABLE = 512
@@ -157,7 +157,7 @@ def _reduce(
     for first_pass in (1, 0) if pieces else (0,):
         row_blocks = blocks(pieces if first_pass else links.outputs, tile["BLOCK_ROWS"])
         grid = (row_blocks * blocks(channels, tile["BLOCK_CHANNELS"]),)
-        launch(_gather_kernel, grid, *arguments, first_pass, MAXIMUM=maximum, **tile, maxnreg=96)
+        launch(_gather_kernel, grid, *arguments, first_pass, MAXIMUM=maximum, **tile, **card_of(out.device).registers(96))
     return out
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._offsets import offset_rows
 from . import tiles
-from .runtime import blocks, constants, kernel, launch, packed
+from .runtime import blocks, card_of, constants, kernel, launch, packed
 from .sets import row_tiling
 from .sorting import argsort
 
@@ -26,12 +26,6 @@ class Tiles(NamedTuple):
     neighbours: Tensor  # (tiles, K, TILE_ROWS): for each slot, the source row of each of the tile's rows, or -1.
     live: Tensor  # (tiles, 1 + K): how many slots have neighbours, then the offset of each slot.
     source: Tensor  # (N, 0): holds nothing, but tells the host how many rows the map may name.
-
-    def check(self, features: Tensor, volume: int) -> None:
-        if self.neighbours.shape[1] != volume:
-            raise ValueError(f"the map has {self.neighbours.shape[1]} offsets, but the kernel has {volume}")
-        if features.shape[0] < self.source.shape[0]:
-            raise ValueError(f"the map reads {self.source.shape[0]} rows, but the features have {features.shape[0]}")
 
     def table(self) -> Tensor:
         """The `(M, K)` source row of each neighbour, or -1, as the reference reads it."""
@@ -164,7 +158,7 @@ def _search(
     tiling = row_tiling(columns, 128 * columns if columns in (2, 4) else 256)
     tensors = (*map(packed, (source, source_order, target, target_order)), plan, table, masks)
     sizes = (source_rows, rows, volume, source_rows.bit_length())
-    launch(_search_kernel, (blocks(rows, tiling["BLOCK"]),), *tensors, *sizes, **tiling, maxnreg=64)
+    launch(_search_kernel, (blocks(rows, tiling["BLOCK"]),), *tensors, *sizes, **tiling, **card_of(target.device).registers(64))
     return table, masks
 
 
@@ -205,6 +199,19 @@ def _unused_parts(like: Tensor, training: bool) -> list[Tensor]:
 
 def tiles_of(parts: Sequence[Tensor]) -> Tiles:
     return Tiles(*parts[:4])
+
+
+def output_rows(parts: Sequence[Tensor], features: Tensor, volume: int) -> int:
+    """The rows that a map gives, once it is known to fit a kernel's `volume` and the features."""
+    rows = features.shape[0]
+    if not parts:
+        return rows
+    order, neighbours, _, source = parts[:4]
+    if neighbours.shape[1] != volume:
+        raise ValueError(f"the map has {neighbours.shape[1]} offsets, but the kernel has {volume}")
+    if rows < source.shape[0]:
+        raise ValueError(f"the map reads {source.shape[0]} rows, but the features have {rows}")
+    return order.shape[0]
 
 
 def reference_parts(parts: Sequence[Tensor]) -> list[Tensor]:

@@ -10,7 +10,8 @@ TYPES = (torch.float16, torch.bfloat16, torch.float32)
 
 # Kernels take channel counts in groups, from which the compiler knows that every row starts on a 16-byte boundary.
 # Only such loads are vectorised and pipelined.
-GROUP = tl.constexpr(8)
+_GROUP = 8
+GROUP = tl.constexpr(_GROUP)
 
 # The interpreter would multiply the bits of bfloat16 as integers.
 WIDEN_OPERANDS = tl.constexpr(INTERPRETED)
@@ -27,10 +28,12 @@ def precision_of(dtype: torch.dtype) -> str:
 
 
 def groups(channels: int) -> int:
-    return blocks(channels, GROUP.value)
+    return blocks(channels, _GROUP)
 
 
 def padded(tensor: Tensor) -> Tensor:
     """Packed features or weights, with zeros after the channels up to a whole group."""
-    padding = [side for channels in reversed(tensor.shape[1:]) for side in (0, -channels % GROUP.value)]
-    return packed(torch.constant_pad_nd(tensor, padding) if any(padding) else tensor)
+    shape = tensor.shape
+    if shape[1] % _GROUP or shape[-1] % _GROUP:
+        tensor = torch.constant_pad_nd(tensor, [side for size in reversed(shape[1:]) for side in (0, -size % _GROUP)])
+    return packed(tensor)

@@ -14,17 +14,18 @@ from torch import Tensor
 
 from .direct import Variants
 
+AMD = 0
 INTERPRETED = not isinstance(tl.zeros, triton.JITFunction)
 
 
 def kernel(function: Callable[..., None]) -> Any:
     """`triton.jit`, with no variants for integers that happen to be 1 or multiples of 16.
 
-    The names of tensors end in `_ptr`. Those of constants are in upper case, and come last.
+    The names of tensors end in `_ptr`. Those of constants are in upper case, and come last. A kernel is launched from
+    one place, so that its options always have the same order and its numbers the same types.
     """
-    names = list(inspect.signature(function).parameters)
-    variants = Variants(names)
-    jitted = triton.jit(function, do_not_specialize=[names[place] for place in variants.numbers])
+    variants = Variants(list(inspect.signature(function).parameters))
+    jitted = triton.jit(function, do_not_specialize=variants.numbers)
     jitted.variants = variants
     return jitted
 
@@ -38,11 +39,9 @@ def launch(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any
     device, variants = arguments[0].get_device(), function.variants
     key = variants.key(device, arguments, options)
     variant = variants.get(key)
-    if variant is not None and variant.is_ready():
-        variant.launch(grid, arguments)
-        return
-    with torch.cuda.device(device):
-        variants.keep(key, function[grid](*arguments, **options), options)
+    if variant is None or not variant.launch(grid, arguments):
+        with torch.cuda.device(device):
+            variants.keep(key, function[grid](*arguments, **options), options)
 
 
 def blocks(count: int, size: int) -> int:
@@ -64,6 +63,12 @@ def stream_of(device: torch.device) -> int:
     return torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
 
 
+@functools.cache
+def absent(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Takes the place of a tensor that a launch does not use."""
+    return torch.empty(0, dtype=dtype, device=device)
+
+
 def constants(device: torch.device, build: Callable[..., NDArray[np.int64]], *arguments: Any) -> Tensor:
     """The small table `build(*arguments)`, uploaded once per stream so that no stream reads ahead of the copy."""
     return _upload(device, stream_of(device), build, arguments)
@@ -79,7 +84,11 @@ def _upload(
 
 class Card(NamedTuple):
     multiprocessors: int
-    generation: int  # The major part of the compute capability.
+    generation: int  # The major part of NVIDIA's compute capability, or `AMD`.
+
+    def registers(self, most: int | None) -> dict[str, int]:
+        """The option that caps a thread's registers, which only NVIDIA's compiler takes."""
+        return {} if most is None or self.generation == AMD else {"maxnreg": most}
 
 
 @functools.cache
@@ -87,4 +96,4 @@ def card_of(device: torch.device) -> Card:
     if device.type != "cuda":  # The interpreter gets a small card, so that small inputs are both split and not.
         return Card(4, 8)
     properties = torch.cuda.get_device_properties(device)
-    return Card(properties.multi_processor_count, properties.major)
+    return Card(properties.multi_processor_count, AMD if torch.version.hip else properties.major)

@@ -4,6 +4,7 @@ A tile depends on the card, the precision and the channels alone, so a change in
 Only the grid, which costs nothing to change, follows the points.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -65,6 +66,7 @@ def convolution_splits(programs: int, most_steps: int, multiprocessors: int) -> 
     return max(min(multiprocessors // max(programs, 1), most_steps // _LEAST_STEPS_PER_SPLIT, _MOST_SPLITS), 1)
 
 
+@functools.cache
 def gradient_tile(precision: str, in_channels: int, out_channels: int) -> GradientTile:
     in_widths, out_widths = _GRADIENT_WIDTHS[precision]
     inputs, outputs = _width(in_channels, in_widths), _width(out_channels, out_widths)

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from .. import reference
 from . import tiles
-from .maps import reference_parts, tiles_of
+from .maps import output_rows, reference_parts, tiles_of
 from .pairs import pairs_of
 from .products import GROUP, TYPES, WIDEN_OPERANDS, groups, padded, precision_of
-from .runtime import blocks, card_of, kernel, launch
+from .runtime import absent, blocks, card_of, kernel, launch
 
 _SUM_BLOCK = 256
 _LEAST_PAIRS = tl.constexpr(tiles.LEAST_PAIRS_PER_CHUNK)
@@ -125,10 +125,8 @@ def _sum_kernel(
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequence[Tensor], mirrored: bool) -> Tensor:
-    rows = (parts[0] if parts else features).shape[0]
-    if parts:
-        tiles_of(parts).check(features, volume)
-    elif volume != 1:
+    rows = output_rows(parts, features, volume)
+    if not parts and volume != 1:
         raise ValueError(f"a kernel of {volume} offsets needs a map")
     if gradient.shape[0] != rows:
         raise ValueError(f"the output has {rows} rows, but its gradient has {gradient.shape[0]}")
@@ -140,8 +138,8 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
     if parts:
         starts, stride, sources, targets = pairs_of(tiles_of(parts))
     else:
-        starts, stride = features.new_empty(0, dtype=torch.int64), 0
-        sources = targets = features.new_empty(0, dtype=torch.int32)
+        starts, stride = absent(features.device, torch.int64), 0
+        sources = targets = absent(features.device, torch.int32)
     in_groups, out_groups = groups(in_channels), groups(out_channels)
     precision = precision_of(features.dtype)
     tile = tiles.gradient_tile(precision, in_channels, out_channels)
