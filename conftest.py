@@ -9,6 +9,7 @@ import pytest
 def pytest_addoption(parser):
     default = Path(__file__).resolve().parents[1] / "shared" / "data"
     parser.addoption("--real-data", type=Path, default=default, help="folder of public scans and recordings")
+    parser.addoption("--cards", default="sm_90", help="those that tests/cards compiles for, with commas between")
     parser.addoption("--without-front-ends", action="store_true", help="refuse to run if a front end can be imported")
 
 

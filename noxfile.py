@@ -28,6 +28,9 @@ SPCONV = (
     "spconv==2.3.8; python_version < '3.14' and sys_platform != 'darwin'"
     " and (platform_machine == 'x86_64' or platform_machine == 'AMD64')"
 )
+INTERPRETER = ["triton==3.6.0", "numpy<2.4"]  # It fails on later NumPy.
+CARDS = "sm_75,sm_80,sm_86,sm_89,sm_90,gfx942"
+CARDS_BY_TRITON = {"3.2.0": CARDS, "3.9.0": f"{CARDS},sm_100,sm_120"}  # The first came with the oldest torch.
 DIST = ROOT / "dist"
 PREPARED = ["build", "libraries"]
 ENGINE = ["packages/kernels", "packages/nn"]
@@ -115,8 +118,18 @@ def tests(session: nox.Session) -> None:
 @nox.session(requires=PREPARED, allow_parallel=True)
 def triton(session: nox.Session) -> None:
     """Run the Triton kernels in the interpreter, and compile them. No GPU is needed."""
-    prepare(session, *group("test"), "triton==3.6.0", "numpy<2.4")  # The interpreter fails on later NumPy.
+    prepare(session, *group("test"), *INTERPRETER)
     session.run("pytest", "-m", "triton", *session.posargs, env=ONE_THREAD)
+
+
+@nox.session(requires=PREPARED, allow_parallel=True)
+def imitation(session: nox.Session) -> None:
+    """Run the conformance cases, and `quantize` in every type, on an imitated card with interpreted kernels."""
+    prepare(session, *group("test"), *INTERPRETER)
+    pytest = ["pytest", "-p", "tools.gpu.imitation", *session.posargs]
+    cases = [f"tests/conformance/test_{name}.py" for name in ("recorded", "spconv", "torchsparse")]
+    session.run(*pytest, "tests/gpu", *cases, "-k", "not cpu and not test_name", env=ONE_THREAD)
+    session.run(*pytest, cases[-1], "-k", "cuda", env=ONE_THREAD | {"PYTHONPATH": "tests/data/torchsparse_1_4"})
 
 
 @nox.session(requires=PREPARED, allow_parallel=True)
@@ -194,6 +207,14 @@ def peers(session: nox.Session) -> None:
     prepare(session, *group("test"), "open3d")
     env = {"PATH": f"{os.environ['PATH']}{os.pathsep}{prefix / 'bin'}", "PROJ_DATA": str(prefix / "share/proj")}
     session.run("pytest", "-m", "peers", "tests/peers", *session.posargs, env=env)
+
+
+@nox.session(default=False, requires=PREPARED, allow_parallel=True)
+@nox.parametrize("version", list(CARDS_BY_TRITON))
+def cards(session: nox.Session, version: str) -> None:
+    """Compile and launch every kernel for every card on a stub driver, under the oldest and the newest Triton."""
+    prepare(session, *group("test"), f"triton=={version}", "setuptools")  # The oldest builds its launchers with that.
+    session.run("pytest", "tests/cards", f"--cards={CARDS_BY_TRITON[version]}", *session.posargs, env=ONE_THREAD)
 
 
 @nox.session(default=False, requires=PREPARED)

@@ -31,7 +31,7 @@ CONFORMANCE = ("test_recorded.py", "test_spconv.py", "test_torchsparse.py")
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--out", type=Path, required=True, help="folder for gpu.json and gpu.log")
+    parser.add_argument("--out", type=Path, default=Path("build/gpu"), help="folder for gpu.json and gpu.log")
     parser.add_argument("--work", type=Path, help="keep the build and compiled kernels here (default: discard them)")
     parser.add_argument("--stages", nargs="+", default=STAGES, choices=STAGES)
     parser.add_argument("--precisions", nargs="+", default=PRECISIONS, choices=PRECISIONS)
@@ -40,6 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scan", nargs=3, action="append", metavar=scan, help="repeatable (default: those packed)")
     parser.add_argument("--seconds", type=float, default=560, help="stop whatever is running after this long")
     parser.add_argument("--installed", action="store_true", help="use the installed hypervox, and build nothing")
+    parser.add_argument("--build", dest="installed", action="store_false", help="build this tree (the default)")
     parser.add_argument("--rehearse", action="store_true", help="run on an imitated card; the figures mean nothing")
     parser.add_argument("--worker", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()

@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -34,6 +35,12 @@ def gradient_candidates() -> Iterator[Candidate]:
             shipped.TILE_ROWS,
             shipped.GradientTile(inputs, outputs, pairs, 8 if inputs == outputs == 128 else 4, ahead),
         )
+
+
+def forget_tiles() -> None:
+    """The launchers keep each layer's tile. Their modules are hidden behind functions of the same names."""
+    sys.modules[cuda.convolution.__module__]._options.cache_clear()
+    sys.modules[cuda.weight_gradient.__module__]._layout.cache_clear()
 
 
 def microseconds(call: Callable[[], Tensor], repeats: int = 5) -> float:
@@ -72,6 +79,7 @@ def sweep_layer(cells: Tensor, level: int, in_channels: int, out_channels: int, 
             if tile.inputs >= 2 * in_channels or tile.outputs >= 2 * out_channels:
                 continue
             with mock.patch.multiple(shipped, TILE_ROWS=rows, **{chooser: lambda *_, tile=tile: tile}):
+                forget_tiles()
                 try:
                     error = (call() - expected).abs().max() / expected.abs().max()
                 except triton.OutOfResources:
@@ -80,6 +88,7 @@ def sweep_layer(cells: Tensor, level: int, in_channels: int, out_channels: int, 
                     times[f"{rows} rows, {tuple(tile)}"] = microseconds(call)
                 else:
                     wrong.append(f"{rows} rows, {tuple(tile)}")
+        forget_tiles()
         best = dict(sorted(times.items(), key=lambda item: item[1])[:4])
         layer = {"of": chooser, "rows": len(found.cells), "channels": [in_channels, out_channels]}
         yield {**layer, "shipped_us": microseconds(call), "best_us": best, "wrong": wrong}

@@ -1,7 +1,7 @@
 """A second device without a GPU: tensors stay in host memory, but each storage belongs to the host or to "cuda:0".
 
     card = imitation.install("sm_90")
-    python -m pytest -p tools.gpu.imitation --card sm_90
+    python -m pytest -p tools.gpu.imitation --imitate sm_90
 
 It refuses what CUDA refuses (mixed operands, `.numpy()`, host pointers in a launch), hypervox takes its eager CUDA
 paths, and Triton's interpreter runs the kernels. It lasts as long as the process, and serves its first thread. It does
@@ -150,6 +150,10 @@ def _interpret_launches(card: Card) -> None:
         for number, value in enumerate(arguments):
             if isinstance(value, Tensor) and value.numel() and side(value) == "host":
                 raise ValueError(f"Pointer argument (at {number}) cannot be accessed from Triton (cpu tensor?)")
+        for name, value in zip(kernel.arg_names, arguments, strict=False):
+            is_ours = hasattr(kernel, "variants") and name.endswith("_ptr") and not name.startswith("state_")
+            if is_ours and value.data_ptr() % 16:
+                raise RuntimeError(f"misaligned address: {name}")
         with card.lifted():
             details = card.run(run, kernel, arguments, options)
         card.note("launch", kernel.fn.__name__, details)
@@ -158,8 +162,8 @@ def _interpret_launches(card: Card) -> None:
 
 
 def pytest_addoption(parser: Any) -> None:
-    parser.addoption("--card", choices=CARDS, default="sm_90", help="the card to imitate")
+    parser.addoption("--imitate", choices=CARDS, default="sm_90", help="the card to imitate")
 
 
 def pytest_configure(config: Any) -> None:
-    config.card = install(config.getoption("--card"), multiprocessors=4)
+    config.card = install(config.getoption("--imitate"), multiprocessors=4)

@@ -1,5 +1,7 @@
 """BatchNorm keeps the state that torch's own module would."""
 
+import copy
+
 import pytest
 import torch
 
@@ -29,3 +31,20 @@ def test_hooks_on_the_inner_module_run(layer, inner):
 def test_wrong_channels_are_named():
     with pytest.raises(ValueError, match="2 channels, but the norm takes 3"):
         nn.BatchNorm(3)(tensor(torch.ones(4, 2)))
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("hooked", [None, "norm2", "norm2.bn", "relu", "relu.module"])
+def test_a_block_equals_its_layers_called_in_turn_and_calls_their_hooks(hooked, training):
+    torch.manual_seed(0)
+    block, x = nn.BasicBlock(3, 3, dimension=1).train(training), tensor(torch.randn(30, 3))
+    if hooked:
+        block.get_submodule(hooked).register_forward_hook(lambda module, inputs, out: out * 2)
+    twin = copy.deepcopy(block)
+    found = block(x).F
+    expected = twin.relu(twin.norm2(twin.conv2(twin.relu(twin.norm1(twin.conv1(x))))) + x).F
+    torch.testing.assert_close((found, block.state_dict()), (expected, twin.state_dict()))
+    gradients = [
+        torch.autograd.grad(out.sum(), list(net.parameters())) for out, net in ((found, block), (expected, twin))
+    ]
+    torch.testing.assert_close(*gradients)

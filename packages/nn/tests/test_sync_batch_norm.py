@@ -17,7 +17,8 @@ SPLITS = [(9, 4), (0, 7), (1, 1), (0, 0), (5, 0)]
 def network(momentum):
     torch.manual_seed(0)
     layers = nn.Convolution(2, 3, 3, dimension=1), nn.BatchNorm(3, momentum=momentum), nn.ReLU(inplace=True)
-    return torch.nn.Sequential(*layers, nn.Linear(3, 3), nn.BatchNorm(3, affine=False)).double()
+    block = nn.BasicBlock(3, 3, bn_momentum=momentum, dimension=1)
+    return torch.nn.Sequential(*layers, block, nn.Linear(3, 3), nn.BatchNorm(3, affine=False)).double()
 
 
 def train(net, ranks):

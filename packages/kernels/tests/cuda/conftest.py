@@ -1,13 +1,10 @@
 """A test that takes `device` runs on a GPU if there is one, and otherwise, marked `triton`, in Triton's interpreter."""
 
 import importlib.util
-import json
 import math
 import os
-import subprocess
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +13,6 @@ import torch
 from hypervox import kernels
 
 GUARD_BYTES, POISON = 256, 0x7F
-CAPABILITIES = (80, 90)
 
 
 def pytest_generate_tests(metafunc):
@@ -25,51 +21,23 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", places, indirect=True)
 
 
-def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: "compiled" in getattr(item, "fixturenames", ()))  # Last, when the compilers are done.
-
-
-@pytest.fixture(scope="session", autouse=True)
-def compilers(request, tmp_path_factory):
-    """If a test needs them, a process per capability, which compiles every kernel while the other tests run."""
-    processes, folder = {}, tmp_path_factory.mktemp("compiled")
-    if any("compiled" in getattr(item, "fixturenames", ()) for item in request.session.items) and has_triton():
-        environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-        for capability in CAPABILITIES:
-            command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), str(capability)]
-            with (folder / str(capability)).open("w") as report:
-                processes[capability] = subprocess.Popen(command, env=environment, stdout=report)
-    yield processes, folder
-    for process in processes.values():
-        process.kill()
-        process.wait()
-
-
-@pytest.fixture(scope="session", params=CAPABILITIES)
-def compiled(request, compilers):
-    """What compile_kernels.py reports, with its `capability`."""
-    processes, folder = compilers
-    if not processes:
-        pytest.skip("needs triton")
-    assert processes[request.param].wait() == 0
-    return {"capability": request.param, **json.loads((folder / str(request.param)).read_text())}
-
-
-def has_triton():
-    return importlib.util.find_spec("triton") is not None
-
-
 @pytest.fixture(scope="session")
 def interpreter():
     if torch.cuda.is_available():
         pytest.skip("a process has one Triton, and here it drives the GPU")
-    if not has_triton():
+    if importlib.util.find_spec("triton") is None:
         pytest.skip("needs triton")
     # Triton reads the flag as it is imported, which torch's compiler may have done already.
     for name in [name for name in sys.modules if name.split(".")[0] == "triton" and "._C" not in name]:
         del sys.modules[name]
     os.environ["TRITON_INTERPRET"] = "1"
     return importlib.import_module("triton.runtime.interpreter")
+
+
+def assert_aligned(arguments):
+    """A direct launch takes this for granted."""
+    for name, value in arguments.items():
+        assert name.startswith("state_") or not name.endswith("_ptr") or not value.data_ptr() % 16, name
 
 
 class Sanitizer:
@@ -90,8 +58,9 @@ class Sanitizer:
         def checked_launch(this, *arguments, **options):
             self.patched.clear()
             self.tensors = [t for t in arguments if isinstance(t, torch.Tensor) and t.numel()]
-            named = zip(this.arg_names, arguments, strict=False)
-            self.updated = [tensor for name, tensor in named if name.startswith("running_")]
+            named = dict(zip(this.arg_names, arguments, strict=False))
+            self.updated = [named[name] for name in ("state_mean_ptr", "state_variance_ptr") if name in named]
+            assert_aligned(named)
             self.reads, self.writes = [], []
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)  # Of the interpreter's own use of NumPy.

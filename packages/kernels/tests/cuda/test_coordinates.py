@@ -138,7 +138,7 @@ def test_maps_list_every_pair_once_and_tiles_skip_absent_offsets(device, random_
     for rows, (count, *offsets) in zip(tiles.order.cpu().split(128), tiles.live.tolist(), strict=True):
         assert offsets[:count] == (expected[rows] >= 0).any(0).nonzero()[:, 0].tolist()
     assert tiles.live[:, 0].min() < size**2
-    starts, stride, sources, targets = pairs.pairs_of(tiles)
+    starts, stride, sources, targets = pairs.pairs_of(list(tiles))
     for column, (start, end) in zip(expected.T.tolist(), itertools.pairwise(starts[::stride].tolist()), strict=True):
         listed = sorted(zip(targets[start:end].tolist(), sources[start:end].tolist(), strict=True))
         assert listed == [(row, source) for row, source in enumerate(column) if source >= 0]

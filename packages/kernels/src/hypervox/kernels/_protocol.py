@@ -84,7 +84,8 @@ class Backend(Protocol):
 
     def count_pairs(self, parts: Sequence[Tensor]) -> int: ...
 
-    # These stand in for torch's own functions in eager calls, and bring their own derivatives.
+    # These stand in for torch's own functions outside traces, and bring their own derivatives. They ask `is_eager`
+    # before they read a tensor's memory.
 
     def add(self, first: Tensor, second: Tensor) -> Tensor: ...
 

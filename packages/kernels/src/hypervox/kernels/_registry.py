@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
+from itertools import compress
 from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
@@ -15,6 +16,8 @@ from ._flops import register_flops
 
 _LIBRARY = torch.library.Library("hypervox", "DEF")
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_LISTS = (list, tuple)
+_has_storage, _is_functional = torch._C._has_storage, torch._is_functional_tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,24 +32,27 @@ def _is_recording() -> bool:
     return bool(torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
 
 
-def _is_plain(value: Any) -> bool:
-    """False for a tensor whose values are not simply in its storage, and for a list that starts with one."""
-    kind = type(value)
-    if kind in _PLAIN_TYPES:
-        # The wrappers of `torch.func` have the plain type, and may outlive their transform in a cache.
-        return torch._C._has_storage(value) and not (
-            value.is_meta or value._is_zerotensor() or torch._is_functional_tensor(value)
-        )
-    if kind is list or kind is tuple:
-        return not value or _is_plain(value[0])
-    return not issubclass(kind, Tensor)
+def is_eager(*values: Any) -> bool:
+    """Whether a kernel may read the tensors' memory: nothing records, transforms or carries tangents.
 
-
-def is_eager(*values: object) -> bool:
-    """Whether a kernel may read the tensors' memory: nothing records, transforms or carries tangents."""
-    return not (
-        _is_recording() or torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-    ) and all(map(_is_plain, values))
+    A list stands for its first item. Every layer asks this, so it is one loop with no calls in Python.
+    """
+    if _is_recording() or torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return False
+    for value in values:
+        if value is None:
+            continue
+        if type(value) in _LISTS and value:
+            value = value[0]
+        if type(value) is torch.nn.Parameter and not value.is_meta:
+            continue
+        if type(value) is Tensor:
+            # The wrappers of `torch.func` have the plain type, and may outlive their transform in a cache.
+            if value.is_meta or not _has_storage(value) or value._is_zerotensor() or _is_functional(value):
+                return False
+        elif isinstance(value, Tensor):
+            return False
+    return True
 
 
 def _is_watched() -> bool:
@@ -109,7 +115,11 @@ def define(
         direct, dispatched = derivatives.attach(operator, run)
         _LIBRARY.impl(name, dispatched, "Autograd", with_keyset=True)
 
+    holds_tensors = ["Tensor" in str(argument.type) for argument in operator._schema.arguments]
+
     def call(*inputs: Any) -> R:
-        return direct(*inputs) if is_eager(*inputs) and not _is_watched() else operator(*inputs)
+        if not torch.compiler.is_compiling() and is_eager(*compress(inputs, holds_tensors)) and not _is_watched():
+            return direct(*inputs)
+        return operator(*inputs)
 
     return cast(Callable[P, R], call)

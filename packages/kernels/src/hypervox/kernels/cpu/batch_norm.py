@@ -46,6 +46,7 @@ def _is_ordinary(
     """Whether the C++ serves. torch takes the other types, and names the fault in wrong arguments."""
     return (
         are_matrices(features)
+        and is_eager(mean, variance, weight, bias)
         and features.shape[0] > (1 if training else 0)
         and all(training if running is None else not running.requires_grad for running in (mean, variance))
         and all(

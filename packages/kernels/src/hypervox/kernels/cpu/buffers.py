@@ -10,6 +10,7 @@ from torch import Tensor
 from hypervox import coords
 
 from .. import _native
+from .._registry import is_eager
 
 _SMALLEST_POOLED = 2**17
 _NUMPY_TYPES = {getattr(torch, name): np.dtype(name) for name in ("float32", "float64", "int32", "int64")}
@@ -52,7 +53,12 @@ def as_tensor(values: object) -> Tensor:
 
 
 def are_matrices(first: Tensor, *others: Tensor) -> bool:
-    """Whether these are float32 or float64 matrices on the CPU, of one type and height."""
-    return first.dtype in (torch.float32, torch.float64) and all(
-        t.is_cpu and t.dtype == first.dtype and t.dim() == 2 and t.shape[0] == first.shape[0] for t in (first, *others)
+    """Whether these are float32 or float64 matrices that the C++ may read, of one type and height."""
+    return (
+        first.dtype in (torch.float32, torch.float64)
+        and is_eager(first, *others)
+        and all(
+            t.is_cpu and t.dtype == first.dtype and t.dim() == 2 and t.shape[0] == first.shape[0]
+            for t in (first, *others)
+        )
     )

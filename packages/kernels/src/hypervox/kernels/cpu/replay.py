@@ -78,7 +78,7 @@ def adopt_relu(features: Tensor, output: Tensor) -> None:
 
 def drop_saved(output: Tensor, saved: Tensor) -> None:
     replay = _replays.get(saved)
-    if replay is not None and replay.rectifies_to(saved):
+    if replay is not None and is_eager(saved, output) and replay.rectifies_to(saved):
         _replace_first_saved(output.grad_fn, replay.rectified)
 
 

@@ -81,10 +81,10 @@ def _normalise_kernel(
     features_ptr: tl.tensor,
     residual_ptr: tl.tensor,
     out_ptr: tl.tensor,
-    weight_ptr: tl.tensor,
-    bias_ptr: tl.tensor,
-    running_mean_ptr: tl.tensor,
-    running_variance_ptr: tl.tensor,
+    state_weight_ptr: tl.tensor,
+    state_bias_ptr: tl.tensor,
+    state_mean_ptr: tl.tensor,
+    state_variance_ptr: tl.tensor,
     sums_ptr: tl.tensor,
     moments_ptr: tl.tensor,
     rows: tl.tensor,
@@ -113,19 +113,19 @@ def _normalise_kernel(
         count, mean = wide_count.to(tl.float32), wide_mean.to(tl.float32)
         variance = tl.where(spread < 0, 0.0, spread).to(tl.float32)
         tracked = exists & (piece == 0) & (tracks != 0) & (count > 1)
-        _track(running_mean_ptr + channel, mean, momentum, tracked)
-        _track(running_variance_ptr + channel, variance * (count / (count - 1)), momentum, tracked)
+        _track(state_mean_ptr + channel, mean, momentum, tracked)
+        _track(state_variance_ptr + channel, variance * (count / (count - 1)), momentum, tracked)
     else:
         count = tl.full((CHANNELS,), 1.0, tl.float32)
-        mean = tl.load(running_mean_ptr + channel, exists, 0.0).to(tl.float32)
-        variance = tl.load(running_variance_ptr + channel, exists, 1.0).to(tl.float32)
+        mean = tl.load(state_mean_ptr + channel, exists, 0.0).to(tl.float32)
+        variance = tl.load(state_variance_ptr + channel, exists, 1.0).to(tl.float32)
     inverse_spread = tl.rsqrt(variance + eps)
     if KEEPS:
         tl.store(moments_ptr + channel, mean, exists & (piece == 0))
         tl.store(moments_ptr + channels + channel, inverse_spread, exists & (piece == 0))
         tl.store(moments_ptr + 2 * channels + channel, count, exists & (piece == 0))
-    scale = inverse_spread * tl.load(weight_ptr + channel, exists, 0.0).to(tl.float32)
-    shift = tl.load(bias_ptr + channel, exists, 0.0).to(tl.float32)
+    scale = inverse_spread * tl.load(state_weight_ptr + channel, exists, 0.0).to(tl.float32)
+    shift = tl.load(state_bias_ptr + channel, exists, 0.0).to(tl.float32)
     for block in range(piece, (rows - 1) // ROWS + 1, tl.num_programs(1)):
         place, inside = _places(block, rows, channel, channels, ROWS)
         values = tl.load(features_ptr + place, inside, 0.0).to(tl.float32)
@@ -178,7 +178,7 @@ def _gradient_kernel(
     out_ptr: tl.tensor,
     moments_ptr: tl.tensor,
     sums_ptr: tl.tensor,
-    weight_ptr: tl.tensor,
+    state_weight_ptr: tl.tensor,
     of_features_ptr: tl.tensor,
     of_residual_ptr: tl.tensor,
     of_weight_ptr: tl.tensor,
@@ -202,7 +202,7 @@ def _gradient_kernel(
     tl.store(of_bias_ptr + channel, of_bias.to(of_bias_ptr.dtype.element_ty), exists & (piece == 0))
     mean, inverse_spread = tl.load(moments_ptr + channel, exists), tl.load(moments_ptr + channels + channel, exists)
     count = tl.load(moments_ptr + 2 * channels + channel, exists, 1.0)
-    gain = (inverse_spread * tl.load(weight_ptr + channel, exists, 0.0).to(tl.float32))[None, :]
+    gain = (inverse_spread * tl.load(state_weight_ptr + channel, exists, 0.0).to(tl.float32))[None, :]
     shift, stretch = (of_bias / count)[None, :], (of_weight * inverse_spread / count)[None, :]
     for block in range(piece, (rows - 1) // ROWS + 1, tl.num_programs(1)):
         place, inside = _places(block, rows, channel, channels, ROWS)
@@ -296,6 +296,8 @@ def _is_ordinary(features: Tensor, norm: Norm, residual: Tensor | None) -> bool:
         if mean is not variance or not training:
             return False
     elif mean.requires_grad or variance.requires_grad:
+        return False
+    if not is_eager(mean, variance, weight, bias, residual):
         return False
     kinds = {
         (part.dtype, part.shape, part.is_contiguous(), part.get_device())

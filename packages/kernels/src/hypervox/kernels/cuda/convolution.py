@@ -14,7 +14,7 @@ from torch import Tensor
 from .. import reference
 from . import tiles
 from .maps import output_rows, reference_parts
-from .products import GROUP, TYPES, WIDEN_OPERANDS, groups, padded, precision_of
+from .products import GROUP, TYPES, groups, multiply_add, padded, precision_of, product_options
 from .runtime import Card, absent, blocks, card_of, kernel, launch, packed
 
 _FINISH_BLOCK = 512
@@ -45,8 +45,9 @@ def _convolution_kernel(
     TILE_ROWS: tl.constexpr,
     BLOCK_IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
-    TF32: tl.constexpr,
     TRANSPOSED: tl.constexpr,
+    TF32: tl.constexpr,
+    WIDEN: tl.constexpr,
 ) -> None:
     # The channels are constants, which takes a division, and masks that are always true, out of the loop.
     out_blocks: tl.constexpr = (OUT + BLOCK_OUT - 1) // BLOCK_OUT
@@ -75,9 +76,7 @@ def _convolution_kernel(
         matrix = tl.where(mirrored != 0, volume - 1 - offset, offset).to(tl.int64)
         within = out_channel * IN + in_channel[:, None] if TRANSPOSED else in_channel[:, None] * OUT + out_channel
         weights = tl.load(weight_ptr + matrix * (IN * OUT) + within, is_input[:, None] & is_output, 0.0)
-        if WIDEN_OPERANDS:
-            gathered, weights = gathered.to(tl.float32), weights.to(tl.float32)
-        total = tl.dot(gathered, weights, total, input_precision="tf32" if TF32 else "ieee")
+        total = multiply_add(gathered, weights, total, TF32, WIDEN)
 
     inside = (position < rows)[:, None] & is_output
     row = tl.where(mapped != 0, tl.load(order_ptr + position, (position < rows) & (mapped != 0), 0), position)
@@ -133,10 +132,8 @@ def _options(precision: str, in_channels: int, out_channels: int, transposed: bo
         "TILE_ROWS": tiles.TILE_ROWS,
         "BLOCK_IN": tile.inputs,
         "BLOCK_OUT": tile.outputs,
-        "TF32": precision == "tf32",
         "TRANSPOSED": transposed,
-        "num_warps": tile.warps,
-        "num_stages": 2 * tile.ahead + 1,  # Triton shares them between the neighbours and the rows that those name.
+        **product_options(precision, tile.warps, tile.ahead, card),
         **card.registers(tile.registers),
     }
 
@@ -154,7 +151,8 @@ def convolution(
     rows = output_rows(parts, features, volume)
     if dtype not in TYPES:
         return reference.convolution(features, weight, bias, residual, relu, reference_parts(parts), mirrored)
-    precision, card = precision_of(dtype), card_of(device)
+    card = card_of(device)
+    precision = precision_of(dtype, card)
     # The input gradient's weight is stored as (K, out, in). Tensor cores take half types either way, and TF32 only so.
     transposed = precision == "tf32" or weight.stride(1) < weight.stride(2)
     options = _options(precision, in_channels, out_channels, transposed, card)
@@ -164,7 +162,7 @@ def convolution(
 
     # Rows that end inside a group go through the partials too, which spares the main kernel a variant.
     partial = splits > 1 or out_channels != options["OUT"]
-    out, partials = features.new_empty((rows, out_channels)), absent(device, torch.float32)
+    out, partials = features.new_empty(rows, out_channels), absent(device, torch.float32)
     if partial:
         partials = out.new_empty((splits, rows, options["OUT"]), dtype=torch.float32)
     operands = padded(features), padded(weight.mT if transposed else weight)

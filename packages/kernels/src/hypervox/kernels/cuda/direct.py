@@ -4,13 +4,11 @@ This is the one file that leans on Triton's internals. The first launch of each 
 does every launch on a version or a device for which this has not been checked.
 """
 
-import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import triton
-from torch import Tensor
 from triton.compiler import CompiledKernel
 
 CHECKED_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
@@ -56,11 +54,10 @@ class Variants(dict[Hashable, Variant]):
         self._numbers = _picker([names.index(name) for name in self.numbers])
 
     def key(self, device: int, arguments: tuple[Any, ...], options: dict[str, Any]) -> Hashable | None:
-        """None for the rare launch with an unaligned pointer or a number beyond int32, which Triton must see."""
-        tensors, numbers = self._tensors(arguments), self._numbers(arguments)
-        if functools.reduce(operator.or_, map(Tensor.data_ptr, tensors)) % 16 or max(numbers) >= 2**31:
+        """None for the rare launch with a number beyond int32, which Triton must see."""
+        if max(self._numbers(arguments)) >= 2**31:
             return None
-        return device, *map(_dtype, tensors), *options.values()
+        return device, *map(_dtype, self._tensors(arguments)), *options.values()
 
     def keep(self, key: Hashable | None, compiled: object, options: dict[str, Any]) -> None:
         """Note what Triton has just launched on the current device."""

@@ -157,7 +157,9 @@ def _reduce(
     for first_pass in (1, 0) if pieces else (0,):
         row_blocks = blocks(pieces if first_pass else links.outputs, tile["BLOCK_ROWS"])
         grid = (row_blocks * blocks(channels, tile["BLOCK_CHANNELS"]),)
-        launch(_gather_kernel, grid, *arguments, first_pass, MAXIMUM=maximum, **tile, **card_of(out.device).registers(96))
+        launch(
+            _gather_kernel, grid, *arguments, first_pass, MAXIMUM=maximum, **tile, **card_of(out.device).registers(96)
+        )
     return out
 
 

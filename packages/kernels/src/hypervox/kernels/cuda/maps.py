@@ -158,7 +158,14 @@ def _search(
     tiling = row_tiling(columns, 128 * columns if columns in (2, 4) else 256)
     tensors = (*map(packed, (source, source_order, target, target_order)), plan, table, masks)
     sizes = (source_rows, rows, volume, source_rows.bit_length())
-    launch(_search_kernel, (blocks(rows, tiling["BLOCK"]),), *tensors, *sizes, **tiling, **card_of(target.device).registers(64))
+    launch(
+        _search_kernel,
+        (blocks(rows, tiling["BLOCK"]),),
+        *tensors,
+        *sizes,
+        **tiling,
+        **card_of(target.device).registers(64),
+    )
     return table, masks
 
 

@@ -4,17 +4,19 @@ The host would have to wait to learn their number, so the lists have room for ev
 what they need, so they are made in the backward pass, as the activations are being freed, and dropped at its end.
 """
 
+import weakref
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 import triton.language as tl
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
-from .maps import Tiles
+from .maps import Tiles, tiles_of
 from .runtime import kernel, launch, stream_of
 
-_listed = WeakIdKeyDictionary()  # By a map's neighbours: the backward pass and stream that listed them, and the lists.
+# By the id of a map's neighbours, while they live: the backward pass and stream that listed them, and the lists.
+_listed: dict[int, tuple[tuple[int, int], "Pairs", object]] = {}
 
 
 class Pairs(NamedTuple):
@@ -84,15 +86,18 @@ def _list(tiles: Tiles) -> Pairs:
     return Pairs(starts, count, sources, targets)
 
 
-def pairs_of(tiles: Tiles) -> Pairs:
+def pairs_of(parts: Sequence[Tensor]) -> Pairs:
     """The pairs of a map that has rows. The layers that share it share them, within one backward pass."""
-    backward_pass, neighbours = torch._C._current_graph_task_id(), tiles.neighbours
+    backward_pass, neighbours = torch._C._current_graph_task_id(), parts[1]
     if backward_pass < 0:
-        return _list(tiles)
-    user = (backward_pass, stream_of(neighbours.device))
-    lister, pairs = _listed.get(neighbours, (None, None))
-    if lister != user:
-        pairs = _list(tiles)
-        _listed[neighbours] = user, pairs
-        torch.autograd.Variable._execution_engine.queue_callback(lambda: _listed.pop(neighbours, None))
-    return pairs
+        return _list(tiles_of(parts))
+    user, name = (backward_pass, stream_of(neighbours.device)), id(neighbours)
+    found = _listed.get(name)
+    if found is None or found[0] != user:
+
+        def forget(*_: object) -> None:
+            _listed.pop(name, None)
+
+        found = _listed[name] = user, _list(tiles_of(parts)), weakref.ref(neighbours, forget)
+        torch.autograd.Variable._execution_engine.queue_callback(forget)
+    return found[1]

@@ -14,18 +14,20 @@ from torch import Tensor
 
 from .direct import Variants
 
-AMD = 0
+AMD, TURING = 0, 7
 INTERPRETED = not isinstance(tl.zeros, triton.JITFunction)
 
 
 def kernel(function: Callable[..., None]) -> Any:
     """`triton.jit`, with no variants for integers that happen to be 1 or multiples of 16.
 
-    The names of tensors end in `_ptr`. Those of constants are in upper case, and come last. A kernel is launched from
-    one place, so that its options always have the same order and its numbers the same types.
+    The names of tensors end in `_ptr`. They must be new or `packed`, unless the name starts with `state_`. Those of
+    constants are in upper case, and come last. A kernel is launched from one place, so that its options always have the
+    same order and its numbers the same types.
     """
-    variants = Variants(list(inspect.signature(function).parameters))
-    jitted = triton.jit(function, do_not_specialize=variants.numbers)
+    names = list(inspect.signature(function).parameters)
+    variants, unaligned = Variants(names), [name for name in names if name.startswith("state_")]
+    jitted = triton.jit(function, do_not_specialize=variants.numbers, do_not_specialize_on_alignment=unaligned)
     jitted.variants = variants
     return jitted
 
@@ -60,7 +62,7 @@ def packed(tensor: Tensor) -> Tensor:
 
 
 def stream_of(device: torch.device) -> int:
-    return torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
+    return 0 if device.index is None else torch._C._cuda_getCurrentRawStream(device.index)  # As Triton reads it.
 
 
 @functools.cache

@@ -4,11 +4,10 @@ A tile depends on the card, the precision and the channels alone, so a change in
 Only the grid, which costs nothing to change, follows the points.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
-from .runtime import blocks, power_of_two
+from .runtime import TURING, blocks, power_of_two
 
 TILE_ROWS = 128
 """The output rows of a convolution's tile, which share one list of live offsets."""
@@ -30,6 +29,7 @@ class GradientTile(NamedTuple):
     pairs: int
     warps: int
     ahead: int
+    registers: int | None = None
 
 
 # Per precision: the widths on offer for the input and the output channels.
@@ -66,11 +66,11 @@ def convolution_splits(programs: int, most_steps: int, multiprocessors: int) -> 
     return max(min(multiprocessors // max(programs, 1), most_steps // _LEAST_STEPS_PER_SPLIT, _MOST_SPLITS), 1)
 
 
-@functools.cache
-def gradient_tile(precision: str, in_channels: int, out_channels: int) -> GradientTile:
+def gradient_tile(precision: str, in_channels: int, out_channels: int, generation: int) -> GradientTile:
     in_widths, out_widths = _GRADIENT_WIDTHS[precision]
     inputs, outputs = _width(in_channels, in_widths), _width(out_channels, out_widths)
-    return GradientTile(inputs, outputs, _GRADIENT_PAIRS[precision], 8 if inputs * outputs > 64 * 128 else 4, 2)
+    warps = 8 if inputs * outputs > 64 * 128 else 4
+    return GradientTile(inputs, outputs, _GRADIENT_PAIRS[precision], warps, 2, 168 if generation == TURING else None)
 
 
 def gradient_chunks(programs_per_chunk: int, multiprocessors: int) -> int:

@@ -4,7 +4,9 @@ Offset `k` has the slots from ``start(k) // chunk + k`` on. That leaves room for
 its pairs, and the length of a chunk, from the starts alone, which the host never reads.
 """
 
+import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import triton
@@ -13,10 +15,10 @@ from torch import Tensor
 
 from .. import reference
 from . import tiles
-from .maps import output_rows, reference_parts, tiles_of
+from .maps import output_rows, reference_parts
 from .pairs import pairs_of
-from .products import GROUP, TYPES, WIDEN_OPERANDS, groups, padded, precision_of
-from .runtime import absent, blocks, card_of, kernel, launch
+from .products import GROUP, TYPES, groups, multiply_add, padded, precision_of, product_options
+from .runtime import Card, absent, blocks, card_of, kernel, launch
 
 _SUM_BLOCK = 256
 _LEAST_PAIRS = tl.constexpr(tiles.LEAST_PAIRS_PER_CHUNK)
@@ -52,6 +54,7 @@ def _partial_kernel(
     BLOCK_OUT: tl.constexpr,
     BLOCK_PAIRS: tl.constexpr,
     TF32: tl.constexpr,
+    WIDEN: tl.constexpr,
 ) -> None:
     in_channels, out_channels = in_groups * GROUP, out_groups * GROUP
     in_blocks, out_blocks = (in_channels + BLOCK_IN - 1) // BLOCK_IN, (out_channels + BLOCK_OUT - 1) // BLOCK_OUT
@@ -81,9 +84,7 @@ def _partial_kernel(
         inputs = tl.load(inputs_ptr, (pair < count)[None, :] & (in_channel < in_channels), 0.0)
         outputs_ptr = gradient_ptr + target[:, None] * out_channels + out_channel
         outputs = tl.load(outputs_ptr, (pair < count)[:, None] & (out_channel < out_channels), 0.0)
-        if WIDEN_OPERANDS:
-            inputs, outputs = inputs.to(tl.float32), outputs.to(tl.float32)
-        total = tl.dot(inputs, outputs, total, input_precision="tf32" if TF32 else "ieee")
+        total = multiply_add(inputs, outputs, total, TF32, WIDEN)
 
     place = (slot * in_channels + in_channel) * out_channels + out_channel
     tl.store(partials_ptr + place, total, (in_channel < in_channels) & (out_channel < out_channels) & (count > 0))
@@ -124,6 +125,24 @@ def _sum_kernel(
     tl.store(out_ptr + place, total, (in_channel < in_channels) & (out_channel < out_channels))
 
 
+class _Layout(NamedTuple):
+    options: dict[str, int]
+    programs_per_slot: int
+    chunks: int
+    in_groups: int
+    out_groups: int
+
+
+@functools.cache
+def _layout(precision: str, in_channels: int, out_channels: int, card: Card) -> _Layout:
+    tile = tiles.gradient_tile(precision, in_channels, out_channels, card.generation)
+    options = {"BLOCK_IN": tile.inputs, "BLOCK_OUT": tile.outputs, "BLOCK_PAIRS": tile.pairs}
+    options |= product_options(precision, tile.warps, tile.ahead, card) | card.registers(tile.registers)
+    programs = blocks(in_channels, tile.inputs) * blocks(out_channels, tile.outputs)
+    chunks = tiles.gradient_chunks(programs, card.multiprocessors)
+    return _Layout(options, programs, chunks, groups(in_channels), groups(out_channels))
+
+
 def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequence[Tensor], mirrored: bool) -> Tensor:
     rows = output_rows(parts, features, volume)
     if not parts and volume != 1:
@@ -136,36 +155,21 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
     if not rows:
         return features.new_zeros((volume, in_channels, out_channels))
     if parts:
-        starts, stride, sources, targets = pairs_of(tiles_of(parts))
+        starts, stride, sources, targets = pairs_of(parts)
     else:
         starts, stride = absent(features.device, torch.int64), 0
         sources = targets = absent(features.device, torch.int32)
-    in_groups, out_groups = groups(in_channels), groups(out_channels)
-    precision = precision_of(features.dtype)
-    tile = tiles.gradient_tile(precision, in_channels, out_channels)
-    programs_per_slot = blocks(in_channels, tile.inputs) * blocks(out_channels, tile.outputs)
-    chunks = tiles.gradient_chunks(programs_per_slot, card_of(features.device).multiprocessors)
+    card = card_of(features.device)
+    precision = precision_of(features.dtype, card)
+    options, programs_per_slot, chunks, in_groups, out_groups = _layout(precision, in_channels, out_channels, card)
     slots = min(chunks, rows * volume // tiles.LEAST_PAIRS_PER_CHUNK) + volume
     size = in_groups * out_groups * GROUP.value**2
 
-    partials = features.new_empty((slots, size), dtype=torch.float32)
-    out = features.new_empty((volume, in_channels, out_channels))
+    partials = features.new_empty(slots, size, dtype=torch.float32)
+    out = features.new_empty(volume, in_channels, out_channels)
     layout = (starts, partials, rows, chunks, stride, volume, in_groups, out_groups)
-    launch(
-        _partial_kernel,
-        (slots * programs_per_slot,),
-        padded(features),
-        padded(gradient),
-        sources,
-        targets,
-        *layout,
-        BLOCK_IN=tile.inputs,
-        BLOCK_OUT=tile.outputs,
-        BLOCK_PAIRS=tile.pairs,
-        TF32=precision == "tf32",
-        num_warps=tile.warps,
-        num_stages=2 * tile.ahead + 1,  # Triton shares the stages between the pairs and the rows that they name.
-    )
+    operands = padded(features), padded(gradient), sources, targets
+    launch(_partial_kernel, (slots * programs_per_slot,), *operands, *layout, **options)
     grid = (volume * blocks(size, _SUM_BLOCK),)
     launch(_sum_kernel, grid, out, *layout, in_channels, out_channels, int(mirrored), BLOCK=_SUM_BLOCK, BLOCK_SLOTS=8)
     return out

@@ -20,10 +20,10 @@ class Maps(NamedTuple):
     reverse_mirrored: bool
     backend: str
 
-    def reversed(self) -> "Maps":
+    def reversed(self) -> tuple[Sequence[Tensor], bool, Sequence[Tensor], bool, str]:
         if self.parts and not self.reverse_parts:
             raise RuntimeError("this convolution has no reverse map: it was built, or traced, with gradients off")
-        return Maps(self.reverse_parts, self.reverse_mirrored, self.parts, self.mirrored, self.backend)
+        return self.reverse_parts, self.reverse_mirrored, self.parts, self.mirrored, self.backend
 
 
 def count_pairs(features: Tensor, volume: int, parts: Sequence[Tensor], backend: str) -> int:

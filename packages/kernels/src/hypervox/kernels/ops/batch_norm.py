@@ -54,7 +54,7 @@ def batch_norm(
     on the number of threads.
     """
     norm = Norm(running_mean, running_var, weight, bias, training, momentum, eps, total if training else None)
-    if is_eager(features, running_mean, running_var, weight, bias, residual):
+    if is_eager(features):
         return load_backend(backend_for(features.device)).batch_norm(features, norm, residual, relu)
     if norm.total is not None:
         return reference.batch_norm(features, norm, residual, relu)

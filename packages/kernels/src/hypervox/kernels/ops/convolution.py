@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._autograd import Derivatives, product_rule
 from .._backends import backend_for, load_backend
-from .._registry import define, is_eager
+from .._registry import define, is_traced
 from .._values import KernelMap
 from . import weight_gradient
 from ._kernel_maps import MAPS, Maps, count_pairs
@@ -32,12 +32,13 @@ def _check(
         raise ValueError(f"the residual's shape {tuple(residual.shape)} is not that of the output")
     if not features.is_floating_point():
         raise TypeError(f"convolution needs floating-point features, not {features.dtype}")
-    if parts and parts[0].device != features.device:
+    device, dtype = features.device, features.dtype
+    if parts and parts[0].device != device:
         raise ValueError(f"the features are on {features.device}, but their coordinates are on {parts[0].device}")
     for name, other in (("kernel", weight), ("bias", bias), ("residual", residual)):
-        if other is not None and other.device != features.device:
+        if other is not None and other.device != device:
             raise ValueError(f"the features are on {features.device}, but the {name} is on {other.device}")
-        if other is not None and other.dtype != features.dtype:
+        if other is not None and other.dtype != dtype:
             raise TypeError(f"the features are {features.dtype}, but the {name} is {other.dtype}")
 
 
@@ -101,7 +102,7 @@ def product(features: Tensor, weight: Tensor, maps: Maps) -> Tensor:
 
 
 def adjoint(gradient: Tensor, weight: Tensor, maps: Maps) -> Tensor:
-    return product(gradient, weight.transpose(1, 2), maps.reversed())
+    return operator(gradient, weight.mT, None, None, False, *maps.reversed())
 
 
 def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -149,10 +150,10 @@ operator = define(
 )
 
 
-def _autocast(tensor: Tensor | None, device: str) -> Any:
-    if tensor is None or not tensor.is_floating_point() or tensor.dtype == torch.float64:
+def _autocast(tensor: Tensor | None, dtype: torch.dtype) -> Any:
+    if tensor is None or tensor.dtype in (dtype, torch.float64) or not tensor.is_floating_point():
         return tensor
-    return tensor.to(torch.get_autocast_dtype(device))
+    return tensor.to(dtype=dtype)
 
 
 def convolution(
@@ -177,9 +178,10 @@ def convolution(
     >>> convolution(torch.tensor([[1.0], [2.0]]), torch.tensor([[[1.0]], [[10.0]]]), ahead).tolist()
     [[21.0], [2.0]]
     """
-    device = features.device.type
-    if device in ("cpu", "cuda") and torch.is_autocast_enabled(device):
-        features, weight, bias, residual = (_autocast(t, device) for t in (features, weight, bias, residual))
+    device = "cpu" if features.is_cpu else "cuda" if features.is_cuda else None
+    if device and torch.is_autocast_enabled(device):
+        dtype = torch.get_autocast_dtype(device)
+        features, weight, bias, residual = [_autocast(t, dtype) for t in (features, weight, bias, residual)]
     if forward is None:
         forward = KernelMap(backend_for(features.device), ())
     if reverse is None:
@@ -188,6 +190,6 @@ def convolution(
         raise ValueError(f"the maps come from different back ends: {forward.backend} and {reverse.backend}")
     maps = (forward.parts, forward.mirrored, reverse.parts, reverse.mirrored, forward.backend)
     out = operator(features, weight, bias, residual, relu, *maps)
-    if out.requires_grad and weight.requires_grad and is_eager(features, out):
+    if out.requires_grad and weight.requires_grad and not is_traced(features):
         load_backend(forward.backend).drop_saved(out, features)
     return out

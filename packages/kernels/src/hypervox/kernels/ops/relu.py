@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from .._backends import backend_for, load_backend
-from .._registry import is_eager
+from .._registry import is_traced
 
 
 def relu(features: Tensor, inplace: bool = False) -> Tensor:
     """`torch.nn.functional.relu`."""
-    if is_eager(features):
-        return load_backend(backend_for(features.device)).relu(features, inplace)
-    return torch.nn.functional.relu(features, inplace)
+    if is_traced(features):
+        return torch.nn.functional.relu(features, inplace)
+    return load_backend(backend_for(features.device)).relu(features, inplace)

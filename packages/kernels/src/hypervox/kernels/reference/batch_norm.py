@@ -25,6 +25,8 @@ def _alone(features: Tensor, norm: Norm) -> Tensor:
     if not training and mean is not None and variance is not None and torch.is_grad_enabled():
         # torch keeps these for the backward pass, and would not notice a training call change them before it.
         mean, variance = mean.clone(), variance.clone()
+    if features.shape[0] > 1 and eps > 0:  # The functional form would add only its checks of these.
+        return torch.batch_norm(features, weight, bias, mean, variance, training, float(momentum), eps, False)
     return torch.nn.functional.batch_norm(features, mean, variance, weight, bias, training, float(momentum), eps)
 
 

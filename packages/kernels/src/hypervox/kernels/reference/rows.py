@@ -15,7 +15,7 @@ def concatenate(parts: Sequence[Tensor]) -> Tensor:
 
 
 def relu(features: Tensor, inplace: bool) -> Tensor:
-    return torch.nn.functional.relu(features, inplace)
+    return features.relu_() if inplace else features.relu()
 
 
 def drop_saved(output: Tensor, saved: Tensor) -> None:

@@ -11,7 +11,7 @@ from hypervox import kernels
 
 from ..tensors.sparse import SparseTensor
 from .relu import ReLU
-from .stock import behaves_as, has_global_hooks, is_stock
+from .stock import behaves_as, has_global_hooks, is_stock, member
 
 
 class SharedBatchNorm1d(nn.BatchNorm1d):
@@ -39,17 +39,17 @@ def run_batch_norm(
     """
     if features.shape[1] != bn.num_features:
         raise ValueError(f"the features have {features.shape[1]} channels, but the norm takes {bn.num_features}")
-    mean, variance = bn.running_mean, bn.running_var
+    mean, variance = member(bn, "running_mean"), member(bn, "running_var")
     momentum: float | Tensor = bn.momentum or 0.0
     if bn.training and not bn.track_running_stats:
         mean = variance = None
-    elif bn.training and bn.num_batches_tracked is not None:
-        bn.num_batches_tracked.add_(1)
+    elif bn.training and (batches := member(bn, "num_batches_tracked")) is not None:
+        batches.add_(1)
         if bn.momentum is None:
-            momentum = 1 / bn.num_batches_tracked.double()
+            momentum = 1 / batches.double()
     own_moments = bn.training or mean is None
     total = bn.total() if isinstance(bn, SharedBatchNorm1d) else None
-    state = (mean, variance, bn.weight, bn.bias)
+    state = (mean, variance, member(bn, "weight"), member(bn, "bias"))
     return kernels.batch_norm(
         features, *state, own_moments, momentum, bn.eps, residual=residual, relu=relu, total=total
     )
@@ -72,7 +72,7 @@ class BatchNorm(nn.Module):
         )
 
     def forward(self, input: SparseTensor) -> SparseTensor:
-        bn, features = self.bn, input.F
+        bn, features = member(self, "bn"), input._F
         if not features.is_floating_point():
             features = features.to(torch.get_default_dtype() if bn.weight is None else bn.weight.dtype)
         if is_stock(bn, nn.BatchNorm1d):

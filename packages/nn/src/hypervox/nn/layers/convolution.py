@@ -15,6 +15,7 @@ from ..tensors.sparse import SparseTensor
 from ..topology import Plan
 from ..topology.rows import as_float
 from .module import SparseModule, Target, describe, output_key, plan_onto
+from .stock import member
 
 _WIDEST_CHANNELWISE_GROUP = 2
 
@@ -134,7 +135,8 @@ class ConvolutionBase(SparseModule):
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
         """Convolve, onto `coordinates` if they are given: a sparse tensor, its key, or `(M, 1 + D)` cells."""
         shape, transposed = self.kernel_generator, self.is_transpose
-        return convolution(input, self.kernel, shape, self.bias, coordinates, transposed=transposed, groups=self.groups)
+        kernel, bias = member(self, "kernel"), member(self, "bias")
+        return convolution(input, kernel, shape, bias, coordinates, transposed=transposed, groups=self.groups)
 
     def foldable_weights(self) -> tuple[Tensor, Tensor | None]:
         """The kernel and the flat bias, for `fuse`."""

@@ -37,7 +37,9 @@ def output_key(
 
 
 def plan_onto(x: SparseTensor, key: CoordinateMapKey, shape: KernelGenerator, transposed: bool) -> Plan:
-    return Plan(x.cells, x._manager._resolve(key).sites, shape.geometry, transposed)
+    source = x.cells
+    target = source if key is x.coordinate_map_key else x._manager._resolve(key).sites
+    return Plan(source, target, shape.geometry, transposed)
 
 
 def describe(shape: KernelGenerator) -> str:

@@ -6,7 +6,7 @@ from hypervox import kernels
 
 from ..tensors.sparse import SparseTensor
 from .pointwise import Nonlinearity
-from .stock import is_stock
+from .stock import is_stock, member
 
 
 class ReLU(Nonlinearity):
@@ -15,9 +15,9 @@ class ReLU(Nonlinearity):
     MODULE = nn.ReLU
 
     def forward(self, input: SparseTensor) -> SparseTensor:
-        module = self.module
-        if is_stock(module, nn.ReLU) and input.F.is_floating_point():
-            return input._like(kernels.relu(input.F, bool(module.inplace)))
+        module = member(self, "module")
+        if is_stock(module, nn.ReLU) and input._F.is_floating_point():
+            return input._like(kernels.relu(input._F, bool(module.inplace)))
         return super().forward(input)
 
     def foldable_relu(self) -> bool:

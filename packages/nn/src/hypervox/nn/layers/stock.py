@@ -1,6 +1,17 @@
-"""When a faster kernel may stand in for a module."""
+"""Looking into modules: their members, and when a faster kernel may stand in for one."""
+
+from typing import Any
 
 from torch import nn
+
+
+def member(module: nn.Module, name: str) -> Any:
+    """A parameter, buffer or submodule. `getattr` finds these only after it has built an error, which is slow."""
+    if name in module._parameters:
+        return module._parameters[name]
+    if name in module._buffers:
+        return module._buffers[name]
+    return module._modules[name] if name in module._modules else getattr(module, name)
 
 
 def has_hooks(module: nn.Module) -> bool:

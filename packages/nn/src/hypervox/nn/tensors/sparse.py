@@ -35,6 +35,8 @@ class SparseTensor(TensorBase, lives_on="cells"):
     (2, [1, 1])
     """
 
+    quantization_mode = SparseTensorQuantizationMode.RANDOM_SUBSAMPLE
+
     def __init__(
         self,
         features: Tensor,
@@ -67,7 +69,6 @@ class SparseTensor(TensorBase, lives_on="cells"):
 
     def _bind(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None:
         self._F, self.coordinate_map_key, self._manager = features, key, manager
-        self.quantization_mode = SparseTensorQuantizationMode.RANDOM_SUBSAMPLE
 
     @property
     def coordinate_key(self) -> CoordinateMapKey:

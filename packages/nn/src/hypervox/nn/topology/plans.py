@@ -50,11 +50,10 @@ class Plan:
         """The int32 `(M, K)` source row that each target row reads through each tap, or -1."""
         return self._searched(("table",), False, kernels.neighbour_table)
 
-    def _kernel_map(self, backwards: bool, training: bool) -> KernelMap:
+    def _kernel_map(self, backwards: bool, training: bool, backend: str) -> KernelMap:
         def search(source: CellSet, target: CellSet, offsets: tuple[int, ...], scale: tuple[int, ...]) -> KernelMap:
             return kernels.kernel_map(source, target, offsets, scale, training)
 
-        backend = kernels.backend_for(self.source.coordinates.device)
         return self._searched(("kernel map", training, backend), backwards, search)
 
     def maps(self, training: bool) -> tuple[KernelMap | None, KernelMap | None]:
@@ -63,10 +62,16 @@ class Plan:
         is_own_reverse = self.source is self.target and geometry.is_symmetric and not contracts(geometry)
         if is_own_reverse and geometry.volume == 1:
             return None, None
-        forward = self._kernel_map(False, training)
-        if is_own_reverse:
+        backend = kernels.backend_for(self.source.coordinates.device)
+        if not is_own_reverse:
+            forward = self._kernel_map(False, training, backend)
+            return forward, self._kernel_map(True, True, backend) if training else None
+
+        def both() -> tuple[KernelMap, KernelMap]:
+            forward = self._kernel_map(False, training, backend)
             return forward, forward.mirror()
-        return forward, self._kernel_map(True, True) if training else None
+
+        return self.source.cached(("own maps", training, backend, geometry._reach, self.is_transposed), both)
 
     def _check_rows(self, features: Tensor) -> None:
         require_rows(features.shape[0], self.source.rows, "{} rows of features do not match {} of coordinates")

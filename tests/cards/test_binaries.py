@@ -1,0 +1,80 @@
+"""Every kernel and tile compiles well, and launches, for each card of `--cards`. No GPU is needed."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tools.gpu.cards import CARDS
+from tools.workspace import ROOT
+
+pytestmark = pytest.mark.triton
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("survey", metafunc.config.getoption("--cards").split(","), indirect=True)
+
+
+@pytest.fixture(scope="session")
+def survey(request):
+    if importlib.util.find_spec("triton") is None:
+        pytest.skip("needs triton")
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    command = [sys.executable, "-m", "tools.gpu.survey", request.param]
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    *printed, report = result.stdout.splitlines()
+    return {**json.loads(report), "warnings": [*printed, *result.stderr.splitlines()]}
+
+
+def products(survey, *types):
+    found = [binary for binary in survey["binaries"] if "TF32" in binary["options"] and binary["type"] in types]
+    assert {binary["kernel"] for binary in found} == {"_convolution_kernel", "_partial_kernel"}
+    return found
+
+
+def test_every_kernel_is_launched_with_no_warning(survey):
+    assert sorted({binary["kernel"] for binary in survey["binaries"] if binary["launches"]}) == survey["defined"]
+    assert survey["warnings"] == []
+
+
+def test_no_spills_and_no_atomics_within_shared_memory(survey):
+    limit = CARDS[survey["card"]].shared_kb * 1024
+    assert [b for b in survey["binaries"] if b["spilled"] or b["atomics"] or b["shared"] > limit] == []
+
+
+def test_the_number_of_points_compiles_nothing(survey):
+    assert len({binary["first_rows"] for binary in survey["binaries"]}) == 1
+
+
+def test_a_direct_launch_takes_the_binary_that_triton_would(survey):
+    from hypervox.kernels.cuda.direct import CHECKED_VERSIONS
+
+    is_direct = survey["card"].startswith("sm") and survey["triton"].rpartition(".")[0] in CHECKED_VERSIONS
+    assert {(b["direct"] > 0, b["direct_but_another"]) for b in survey["binaries"]} == {(is_direct, 0)}
+
+
+def test_half_precision_runs_on_tensor_cores_wherever_triton_has_them(survey):
+    for binary in products(survey, "*fp16", "*bf16"):
+        assert bool(binary["products"]) == (survey["card"] != "sm_75"), binary
+
+
+def test_half_precision_is_pipelined_and_summed_in_float32_on_ampere_and_hopper(survey):
+    if survey["card"] not in ("sm_80", "sm_86", "sm_89", "sm_90"):
+        pytest.skip("the tiles are designed for those")
+    for binary in products(survey, "*fp16", "*bf16"):
+        tile_height = binary["options"].get("TILE_ROWS", binary["options"]["BLOCK_IN"])
+        instruction = "wgmma.mma_async" if survey["card"] == "sm_90" and tile_height >= 64 else "mma.sync"
+        assert all(found.startswith(instruction) and ".f32." in found for found in binary["products"]), binary
+        assert len(binary["operand_buffers"]) == 2 and min(binary["operand_buffers"]) >= 2, binary
+        assert binary["copies_16_bytes"] and not binary["serialised"], binary
+
+
+def test_float32_is_rounded_only_when_torch_allows_it(survey):
+    for binary in products(survey, "*fp32"):
+        assert any("tf32" in found or "xf32" in found for found in binary["products"]) == binary["options"]["TF32"], (
+            binary
+        )

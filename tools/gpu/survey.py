@@ -1,0 +1,117 @@
+"""Compile and launch every kernel and tile on the stub driver, and print a JSON record of each binary.
+
+python -m tools.gpu.survey CARD
+"""
+
+import functools
+import itertools
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+from hypervox import kernels
+from hypervox.kernels import cuda
+from hypervox.kernels.cuda import products, runtime, tiles
+
+from . import binaries, stub_driver
+
+CHANNELS = [*range(1, 129, 7), *range(8, 257, 8), 384, 512, 1024]
+ROWS = (20000, 1, 17, 0)
+
+
+def channels_of_each_tile(choose: Callable[[int, int], Any], dtype: torch.dtype) -> list[tuple[int, int]]:
+    """The widest layer that gets each tile. bfloat16 has the tiles of float16, so only its largest is tried."""
+    widest = {choose(*pair): pair for pair in itertools.product(sorted(CHANNELS), repeat=2)}
+    return [max(widest.values())] if dtype == torch.bfloat16 else list(widest.values())
+
+
+def launch_coordinates(rows: int) -> list[Tensor]:
+    for columns in (2, 3, 5, 8, 4):
+        cells, ones = torch.zeros(rows, columns, dtype=torch.int32), (1,) * (columns - 1)
+        cuda.unique(cells[:0])  # It indexes with what its kernels wrote.
+        cuda.stride(cells[: rows if columns <= 4 else 0], ones)  # So does a sort of more than two words.
+        found = kernels.CellSet(cells, cells[:, 0].contiguous())
+        for volume in (8, 27):
+            parts = cuda.kernel_map(*found, *found, ones * volume, ones, True)
+    return parts
+
+
+def launch_products(rows: int, parts: list[Tensor], card: runtime.Card) -> None:
+    for dtype, setting in [*((dtype, "highest") for dtype in products.TYPES), (torch.float32, "high")]:
+        torch.set_float32_matmul_precision(setting)
+        precision = products.precision_of(dtype, card)
+        choose = functools.partial(tiles.convolution_tile, precision, generation=card.generation)
+        for inputs, outputs in channels_of_each_tile(choose, dtype):
+            features = torch.empty(rows + 1, inputs, dtype=dtype)[rows % 2 :][:rows]  # Aligned, or not.
+            weight, bias = features.new_empty(27, inputs, outputs), features.new_empty(outputs)
+            cuda.convolution(features, weight, None, None, False, parts, False)
+            cuda.convolution(features, weight[:1], bias, features.new_empty(rows, outputs), True, [], True)
+            cuda.convolution(features, features.new_empty(27, outputs, inputs).mT, None, None, False, parts, True)
+        choose = functools.partial(tiles.gradient_tile, precision, generation=card.generation)
+        for inputs, outputs in channels_of_each_tile(choose, dtype):
+            features, gradient = torch.empty(rows, inputs, dtype=dtype), torch.empty(rows, outputs, dtype=dtype)
+            cuda.weight_gradient(features, gradient, 27, parts, True)
+            cuda.weight_gradient(features, gradient, 1, [], False)
+
+
+def launch_gathers(rows: int) -> None:
+    table, starts = torch.zeros(rows, 8, dtype=torch.int32), torch.zeros(rows + 1, dtype=torch.int32)
+    cuda.reverse_links(table, None, rows)
+    narrow = [(torch.float32, 3), (torch.float32, 33), (torch.float64, 33)]
+    for dtype, channels in [*((dtype, 16) for dtype in cuda.links.GATHER_TYPES), *narrow]:
+        features = torch.empty(rows, channels, dtype=dtype)
+        cuda.gather_sum(features, table.flatten(), starts, None, None, None, True)
+        cuda.gather_max(features, table, None, True)
+        for per_channel in (False, True):
+            cuda.gather_products(features, features, table, None, per_channel)
+
+
+def launch_norms(rows: int) -> None:
+    for dtype, channels in [*((dtype, 32) for dtype in products.TYPES), (torch.float32, 20)]:
+        features = torch.ones(max(rows, 2), channels, dtype=dtype, requires_grad=True)
+        state = [torch.ones(channels, requires_grad=learnt) for learnt in (False, False, True, True)]
+        kernels.batch_norm(features, *state, training=True, residual=features, relu=True).sum().backward()
+        with torch.no_grad():
+            kernels.batch_norm(features, *state, relu=True)
+
+
+def survey(name: str, folder: Path) -> dict[str, Any]:
+    launches, launch = stub_driver.install(name, folder), runtime.launch
+    records: dict[Any, dict[str, Any]] = {}
+
+    def recorded(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+        variant = function.variants.get(function.variants.key(-1, arguments, options))
+        before = launches.value
+        launch(function, grid, *arguments, **options)
+        compiled = function.warmup(*arguments, grid=grid, **options)
+        if compiled not in records:
+            counts = {"launches": 0, "direct": 0, "direct_but_another": 0}
+            records[compiled] = {**binaries.describe(compiled), "options": options, "first_rows": rows, **counts}
+        records[compiled]["launches"] += launches.value - before
+        if variant is not None:
+            records[compiled]["direct" if variant.run is compiled.run else "direct_but_another"] += 1
+
+    modules = [module for module_name, module in sys.modules.items() if module_name.startswith(cuda.__name__)]
+    for module in modules:
+        if hasattr(module, "launch"):
+            module.launch = recorded
+    torch.Tensor.new_empty = torch.Tensor.new_zeros  # No kernel runs, so the counts that launchers read must be 0.
+    with kernels.use_backend("triton"):
+        for rows in ROWS:
+            launch_products(rows, launch_coordinates(rows), runtime.card_of(torch.device("cuda", 0)))
+            launch_gathers(rows)
+            launch_norms(rows)
+    defined = sorted({kernel for module in modules for kernel in vars(module) if kernel.endswith("_kernel")})
+    return {"card": name, "triton": triton.__version__, "defined": defined, "binaries": list(records.values())}
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print(json.dumps(survey(sys.argv[1], Path(scratch))))
