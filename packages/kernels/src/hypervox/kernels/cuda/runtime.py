@@ -62,7 +62,7 @@ def packed(tensor: Tensor) -> Tensor:
 
 
 def stream_of(device: torch.device) -> int:
-    return 0 if device.index is None else torch._C._cuda_getCurrentRawStream(device.index)  # As Triton reads it.
+    return 0 if device.index is None else torch.cuda.current_stream(device).cuda_stream
 
 
 @functools.cache
