@@ -1,5 +1,6 @@
 """Convolution and its derivatives match the reference, which runs on the CPU in float64."""
 
+import importlib
 import itertools
 import weakref
 
@@ -177,6 +178,8 @@ def test_a_map_that_does_not_fit_is_refused(device, random_cells):
 def test_a_kernel_that_fails_raises(device, monkeypatch):
     from hypervox.kernels.cuda import tiles
 
+    module = importlib.import_module("hypervox.kernels.cuda.convolution")
+    monkeypatch.setattr(module, "_options", module._options.__wrapped__)  # Without the cache of earlier tiles.
     monkeypatch.setattr(tiles, "convolution_tile", lambda *arguments: tiles.Tile(24, 32, 4, 2))
     with pytest.raises(Exception, match="power of 2"):
         kernels.convolution(torch.ones(2, 8, device=device), torch.ones(1, 8, 8, device=device))
