@@ -47,5 +47,6 @@ def triton_obstacle(device: torch.device) -> str | None:
     try:
         _start_triton()
     except Exception as error:  # Its faults have no common type.
-        return f"Triton, which needs a working C compiler and Python's headers, cannot start: {error!r}"
+        cause = f"{type(error).__name__}: {error}"
+        return f"Triton, which needs a working C compiler and Python's headers, cannot start: {cause}"
     return None
