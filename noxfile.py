@@ -21,6 +21,8 @@ from tools.workspace import ROOT, packages, third_party_requirements
 nox.needs_version = ">=2026.10.20"
 nox.options.default_venv_backend = "virtualenv"
 nox.options.reuse_venv = "yes"
+# The libraries are installed uncompiled. With this set, each process that a test starts would compile torch again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 TORCH = "torch==2.13.0"
 OLDEST_TORCH = "pytorch-cpu=2.6"  # From conda-forge: PyPI's build for Linux brings gigabytes of CUDA libraries.
