@@ -31,7 +31,10 @@ def test_heights_follow_a_slope_and_pass_over_strays(slope):
     above[:500], above[500:530] = random.uniform(1, 20, 500), -random.uniform(6, 40, 30)
     found = heights(np.column_stack([plan + 2.0**30, plan @ slope + above]))
     assert np.abs(found[:, 1:] - above[:, None]).max() < 1  # a plain minimum is up to 40 out
-    assert np.quantile(np.abs(found[:, :2] - above[:, None]), 0.98) < 0.25  # the two that tell grass from ground
+    errors = np.abs(found - above[:, None])
+    assert np.quantile(errors[:, 1], 0.98) < 0.25
+    is_beside_a_stray = (np.abs(np.floor(plan)[:, None] - np.floor(plan[500:530])) <= 1).all(2).any(1)
+    assert np.quantile(errors[~is_beside_a_stray, 0], 0.999) < 0.25  # the finest floor is the raw lowest points'
 
 
 def test_tied_heights_do_not_depend_on_the_order_of_points():

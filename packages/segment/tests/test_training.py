@@ -49,7 +49,8 @@ def test_rare_classes_are_aimed_at_and_rare_codes_weighted(model, cloud, scratch
     data = TrainingSet([segment.Scan(cloud)], model, scratch)
     sizes = np.array([(codes == code).sum() for code in (2, 5, 3, 6)])
     ground, trees, grass, roofs = data.weights
-    assert (ground, roofs, grass / trees) == pytest.approx((1, 10, np.sqrt(sizes[1] / sizes[2])))
+    assert np.sqrt(sizes[0] / sizes[3]) > 10 and np.sqrt(sizes[1] / sizes[2]) > 2  # so both reach their caps
+    assert (ground, roofs, grass / trees) == pytest.approx((1, 10, 2))
     assert np.average([trees, grass], weights=sizes[1:3]) == pytest.approx(np.sqrt(sizes[0] / sizes[1:3].sum()))
     batches = Batches(data, [0], segment.Settings(crop_voxels=100, augment=False))
     assert sizes[3] / sizes.sum() < 0.005 and np.mean([batches[step].votes[:, 2].any() for step in range(100)]) > 0.1
