@@ -1,34 +1,46 @@
 """FSDP frees parameters by resizing their storages, between the layers' calls."""
 
 import copy
+import dataclasses
 import datetime
 import subprocess
 import sys
 
 import pytest
+import spconv.pytorch as spconv
 import torch
+import torchsparse
 from torch import distributed
 
 from hypervox import nn
 
 
-def loss(model, rank):
-    generator = torch.Generator().manual_seed(rank)
-    cells = torch.randint(6, (80, 3), generator=generator, dtype=torch.int32)
-    return model(nn.SparseTensor(torch.randn(80, 2, generator=generator), cells)).F.square().mean()
+def native():
+    layers = nn.Convolution(2, 4, 3, dimension=3), nn.BatchNorm(4), nn.ReLU(), nn.Convolution(4, 2, 3, dimension=3)
+    return layers, lambda model, features, cells: model(nn.SparseTensor(features, cells)).F
 
 
-def train(rank, store):
+def with_spconv():
+    layers = spconv.SparseConv3d(2, 4, 2, 2, indice_key="down"), spconv.SparseInverseConv3d(4, 2, 2, indice_key="down")
+    return layers, lambda model, features, cells: model(spconv.SparseConvTensor(features, cells, [6] * 3, 6)).features
+
+
+def with_torchsparse():
+    layers = torchsparse.nn.Conv3d(2, 4, 2, 2), torchsparse.nn.Conv3d(4, 2, 2, 2, transposed=True)
+    return layers, lambda model, features, cells: model(torchsparse.SparseTensor(features, cells)).F
+
+
+def train_both(layers, run, rank):
     from torch.distributed.fsdp import fully_shard
 
-    torch.set_num_threads(1)
-    distributed.init_process_group("gloo", store, datetime.timedelta(seconds=60), 2, rank)
-    torch.manual_seed(0)
-    whole = torch.nn.Sequential(
-        nn.Convolution(2, 4, 3, dimension=2), nn.BatchNorm(4), nn.ReLU(), nn.Convolution(4, 2, 3, dimension=2)
-    )
+    def loss(model, seed):
+        generator = torch.Generator().manual_seed(seed)
+        cells = torch.randint(6, (300, 4), generator=generator, dtype=torch.int32).unique(dim=0)
+        return run(model, torch.randn(len(cells), 2, generator=generator), cells).square().mean()
+
+    whole = torch.nn.Sequential(*layers)
     sharded, mesh = copy.deepcopy(whole), distributed.device_mesh.init_device_mesh("cpu", (2,))
-    for module in (sharded[0], sharded[1], sharded[3], sharded):
+    for module in (*(layer for layer in sharded if list(layer.parameters())), sharded):
         fully_shard(module, mesh=mesh)
     optimisers = [torch.optim.SGD(model.parameters(), 0.1) for model in (whole, sharded)]
     for _ in range(3):
@@ -38,7 +50,19 @@ def train(rank, store):
             optimiser.step()
             optimiser.zero_grad()
     torch.testing.assert_close([part.full_tensor() for part in sharded.parameters()], list(whole.parameters()))
+
+
+def train(rank, store):
+    torch.set_num_threads(1)
+    distributed.init_process_group("gloo", store, datetime.timedelta(seconds=60), 2, rank)
+    torch.manual_seed(0)
+    for network in (native, with_spconv, with_torchsparse):
+        train_both(*network(), rank)
     distributed.destroy_process_group()
+
+
+def test_without_sharding_a_sparse_tensor_is_no_dataclass():
+    assert not any(map(dataclasses.is_dataclass, (nn.SparseTensor, spconv.SparseConvTensor, torchsparse.SparseTensor)))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs gloo on the loopback interface")

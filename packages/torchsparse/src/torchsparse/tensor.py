@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hypervox import kernels
+from hypervox import kernels, nn
 
-from . import _maps, _pytrees
+from . import _maps
 from ._generation import NEW
 from ._rows import Rows
 from .utils.tensor_cache import cache_for_new_tensor
@@ -142,7 +142,7 @@ class SparseTensor(_Movable):
         return feats.new_zeros(*extent, *feats.shape[1:]).index_put_(cells.unbind(1), feats)
 
 
-_pytrees.register(SparseTensor)
+nn.register_container(SparseTensor, "feats", lambda x: id(x.coords))
 
 
 class PointTensor(_Movable):

@@ -64,6 +64,7 @@ from .layers.resampling import Interpolation, Pruning, Union
 from .layers.stacks import StackCat, StackMean, StackSum, StackVar, cat
 from .layers.sync_batch_norm import SyncBatchNorm
 from .tensors.base import TensorBase
+from .tensors.containers import register_container
 from .tensors.field import TensorField
 from .tensors.kernel_generator import KernelGenerator, RegionType
 from .tensors.keys import CoordinateMapKey
@@ -171,6 +172,7 @@ __all__ = [
     "fuse",
     "global_coordinate_manager",
     "models",
+    "register_container",
     "set_global_coordinate_manager",
     "set_sparse_tensor_operation_mode",
     "sparse_tensor_operation_mode",

@@ -1,7 +1,6 @@
 """spconv's layers and sparse tensor."""
 
 from . import (
-    _pytree,  # noqa: F401
     conv,
     core,
     functional,

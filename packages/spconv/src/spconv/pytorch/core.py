@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hypervox import kernels
+from hypervox import kernels, nn
 
 from ..core import ConvAlgo
 from ._checks import require, require_rows
@@ -167,3 +167,6 @@ class SparseConvTensor:
 
     def __repr__(self) -> str:
         return f"SparseConvTensor[shape={self.features.shape}]"
+
+
+nn.register_container(SparseConvTensor, "_features", lambda x: id(x._indices))

@@ -15,7 +15,7 @@ from hypervox import kernels
 from .._checks import require_rows
 from ..topology.coordinates import check_coordinates
 from ..topology.sites import lasting
-from . import pytrees
+from .containers import register_container
 from .keys import CoordinateMapKey
 from .manager import CoordinateManager
 from .modes import SparseTensorQuantizationMode, default_manager
@@ -82,7 +82,7 @@ class TensorBase(abc.ABC):
         super().__init_subclass__(**options)
         if lives_on is not None:
             _KINDS[lives_on] = cls
-        pytrees.register(cls)
+        register_container(cls, "_F", lambda x: (id(x.coordinate_manager), x.coordinate_key))
 
     @abc.abstractmethod
     def _bind(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None: ...
