@@ -16,7 +16,8 @@ SIDES = (1, 4, 16)
 _PIT_SIDE = 2
 # How far past the widest columns the points matter.
 PIT_REACH = _PIT_SIDE
-# A column's low point is a stray unless two of its neighbours' come this close to it, or lie lower.
+# A column's low point is a stray unless two of its neighbours' come this close to it, or lie lower. Narrower columns
+# keep their strays, each of which upsets the finest height within a voxel or two.
 _PIT_DEPTH = 2.5
 _REFITS = 2
 
