@@ -29,3 +29,9 @@ def real_data(request):
     if not folder.is_dir():
         pytest.skip("needs the public scans: name their folder with --real-data")
     return folder
+
+
+@pytest.fixture
+def no_bytecode(monkeypatch):
+    """For tests that limit the size of files: an import would leave a cut `.pyc`, which breaks every later one."""
+    monkeypatch.setattr("sys.dont_write_bytecode", True)

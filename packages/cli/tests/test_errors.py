@@ -151,6 +151,7 @@ def test_the_process_prints_one_line_and_file_commands_import_no_torch():
         ("voxelize {scan} old.h5 --voxel-size=0.1", 10_000, "old.h5"),
     ],
 )
+@pytest.mark.usefixtures("no_bytecode")
 def test_a_full_disk_gets_one_line_and_spares_the_old_file(capsys, model, scans, cloud, brief, command, limit, name):
     resource = pytest.importorskip("resource")
     io.write_points("tiny.laz", cloud[:60])

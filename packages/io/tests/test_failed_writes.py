@@ -67,6 +67,7 @@ def forked(function, *arguments):
 def fill_the_disk(write, path, limit):
     import resource
 
+    sys.dont_write_bytecode = True  # An import would leave a cut `.pyc`.
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     with pytest.raises(OSError) as caught:
         write(path)
@@ -131,6 +132,7 @@ def test_a_full_disk_or_an_interrupt_leaves_a_whole_file_and_one_error(tmp_path)
 
 
 @posix
+@pytest.mark.usefixtures("no_bytecode")
 def test_a_failure_that_the_writer_swallows_is_raised(tmp_path):
     import resource
 

@@ -25,6 +25,7 @@ def write(path, encoding):
 
 
 @pytest.mark.parametrize(("name", "encoding"), WRITERS)
+@pytest.mark.usefixtures("no_bytecode")
 def test_a_full_disk(tmp_path, name, encoding):
     write(path := tmp_path / name, encoding)
     size, limits = path.stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
