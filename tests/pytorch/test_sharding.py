@@ -7,11 +7,11 @@ import subprocess
 import sys
 
 import pytest
-import spconv.pytorch as spconv
 import torch
-import torchsparse
 from torch import distributed
 
+import spconv.pytorch as spconv
+import torchsparse
 from hypervox import nn
 
 
