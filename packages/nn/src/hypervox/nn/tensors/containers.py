@@ -1,7 +1,7 @@
 """Lets torch find the features inside a sparse tensor.
 
-`torch.func` walks torch's trees, as FSDP does in torch 2.6. FSDP in torch 2.13 looks only into dataclasses, and a module
-whose output it cannot see into is never trained.
+`torch.func` walks torch's trees, as FSDP does in torch 2.6. FSDP in torch 2.13 looks only into dataclasses, and a
+module whose output it cannot see into is never trained.
 """
 
 import dataclasses
