@@ -31,8 +31,8 @@ SPCONV = (
     " and (platform_machine == 'x86_64' or platform_machine == 'AMD64')"
 )
 INTERPRETER = ["triton==3.6.0", "numpy<2.4"]  # It fails on later NumPy.
-CARDS = "sm_75,sm_80,sm_86,sm_89,sm_90,gfx942"
-CARDS_BY_TRITON = {"3.2.0": CARDS, "3.9.0": f"{CARDS},sm_100,sm_120"}  # The first came with the oldest torch.
+CARDS = "sm_75,sm_80,sm_86,sm_89,sm_90"
+CARDS_BY_TRITON = {"3.2.0": CARDS, "3.9.0": f"{CARDS},sm_100,sm_120,gfx942"}  # 3.2 came with the oldest torch.
 DIST = ROOT / "dist"
 PREPARED = ["build", "libraries"]
 ENGINE = ["packages/kernels", "packages/nn"]

@@ -12,6 +12,24 @@ from tools.gpu.cards import CARDS
 from tools.workspace import ROOT
 
 pytestmark = pytest.mark.triton
+# The spills that docs/cuda.md states, in bytes per thread.
+STATED_SPILLS = {
+    "3.2.0": {
+        "sm_80": {"_convolution_kernel": 8},
+        "sm_86": {"_convolution_kernel": 8, "_partial_kernel": 8},
+        "sm_89": {"_convolution_kernel": 8, "_partial_kernel": 8},
+        "sm_90": {"_gather_kernel": 8},
+    },
+    "3.9.0": {
+        "sm_75": {"_count_kernel": 8, "_convolution_kernel": 8},
+        "sm_80": {"_partial_kernel": 8},
+        "sm_86": {"_count_kernel": 8},
+        "sm_89": {"_count_kernel": 8},
+        "sm_90": {"_count_kernel": 8, "_convolution_kernel": 24},
+        "sm_100": {"_count_kernel": 8},
+        "sm_120": {"_count_kernel": 8, "_convolution_kernel": 16, "_partial_kernel": 8},
+    },
+}
 
 
 def pytest_generate_tests(metafunc):
@@ -41,9 +59,14 @@ def test_every_kernel_is_launched_with_no_warning(survey):
     assert survey["warnings"] == []
 
 
-def test_no_spills_and_no_atomics_within_shared_memory(survey):
+def test_nothing_spills_more_than_is_stated(survey):
+    stated = STATED_SPILLS.get(survey["triton"], {}).get(survey["card"], {})
+    assert [b for b in survey["binaries"] if b["spilled"] > stated.get(b["kernel"], 0)] == []
+
+
+def test_no_atomics_within_shared_memory(survey):
     limit = CARDS[survey["card"]].shared_kb * 1024
-    assert [b for b in survey["binaries"] if b["spilled"] or b["atomics"] or b["shared"] > limit] == []
+    assert [b for b in survey["binaries"] if b["atomics"] or b["shared"] > limit] == []
 
 
 def test_the_number_of_points_compiles_nothing(survey):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import triton
+from triton.backends.nvidia import compiler
 
 _TOOLS = Path(triton.__file__).parent / "backends" / "nvidia" / "bin"
 
@@ -17,10 +18,15 @@ def _ask(tool: str, options: list[str], name: str, contents: bytes) -> str:
         return subprocess.check_output([_TOOLS / tool, *options, name], cwd=folder, stderr=subprocess.STDOUT, text=True)
 
 
+def _hoppers_assembler() -> str:
+    """Later versions of Triton bring two, and only one reads what they write for Hopper."""
+    return compiler.get_ptxas(90).path if hasattr(compiler, "get_ptxas") else "ptxas"
+
+
 def _of_nvidia(compiled: Any) -> dict[str, Any]:
     ptx, usage = compiled.asm["ptx"], _ask("cuobjdump", ["-res-usage"], "kernel.cubin", compiled.asm["cubin"])
     used = {name: int(value) for name, value in re.findall(r"(REG|STACK|LOCAL):(\d+)", usage)}
-    notes = _ask("ptxas", ["-v", "--gpu-name=sm_90a"], "kernel.ptx", ptx.encode()) if "wgmma" in ptx else ""
+    notes = _ask(_hoppers_assembler(), ["-v", "--gpu-name=sm_90a"], "k.ptx", ptx.encode()) if "wgmma" in ptx else ""
     buffers = re.findall(r"local_alloc +: \(\) -> !\w+.memdesc<(\d+)x\d+x\d+xb?f", compiled.asm["ttgir"])
     return {
         "registers": used["REG"],

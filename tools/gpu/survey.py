@@ -90,7 +90,7 @@ def survey(name: str, folder: Path) -> dict[str, Any]:
         variant = function.variants.get(function.variants.key(-1, arguments, options))
         before = launches.value
         launch(function, grid, *arguments, **options)
-        compiled = function.warmup(*arguments, grid=grid, **options)
+        compiled = function.warmup(*arguments, grid=grid, **options, **runtime.COMMON_OPTIONS)
         if compiled not in records:
             counts = {"launches": 0, "direct": 0, "direct_but_another": 0}
             records[compiled] = {**binaries.describe(compiled), "options": options, "first_rows": rows, **counts}

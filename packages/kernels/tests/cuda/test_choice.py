@@ -17,13 +17,14 @@ CARD = torch.device("cuda", 0)
 
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
-    def describe(capability=(9, 0), triton=True, amd=None, compiler="gcc", start=lambda: None):
+    def describe(capability=(9, 0), triton=True, amd=None, compiler="gcc", start=lambda: None, early=False):
         find_spec, answer = importlib.util.find_spec, object() if triton else None
         monkeypatch.setattr(
             importlib.util, "find_spec", lambda name, *rest: answer if name == "triton" else find_spec(name, *rest)
         )
         monkeypatch.setattr(_backends, "_chosen", {})
         monkeypatch.setattr(_support, "_start_triton", start)
+        monkeypatch.setattr(_support, "is_triton_early", lambda: early)
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(gcnArchName=amd))
         monkeypatch.setattr(torch.version, "hip", amd and "6.2")
@@ -41,6 +42,7 @@ def machine(monkeypatch, tmp_path):
         *({"capability": capability} for capability in [(7, 5), (8, 0), (8, 9), (9, 0), (12, 0)]),
         {"amd": "gfx942:sramecc+:xnack-"},
         {"compiler": "clang"},
+        {"capability": (7, 5), "early": True},
     ],
     ids=str,
 )
@@ -63,6 +65,7 @@ def test_a_compiler_that_only_cc_names_is_found(machine, monkeypatch):
         (CARD, {"capability": (7, 0)}, "compute capability 7.5"),
         (CARD, {"triton": False}, "Triton is not installed"),
         (CARD, {"amd": "gfx90a:xnack-"}, "not gfx90a"),
+        (CARD, {"amd": "gfx942", "early": True}, "Triton 3.6 or later"),
         pytest.param(
             CARD,
             {"compiler": "rustc"},

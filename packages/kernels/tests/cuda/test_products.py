@@ -58,6 +58,17 @@ def test_between_two_sets(device, random_cells, dtype, channels, fused):
     check(device, source, target, cube(2, 2), channels, dtype, fused=fused)
 
 
+def test_bfloat16_on_a_t4_takes_the_reference_under_an_early_triton(device, random_cells, monkeypatch):
+    runtime = importlib.import_module("hypervox.kernels.cuda.runtime")
+    monkeypatch.setattr(runtime, "EARLY_TRITON", True)
+    monkeypatch.setattr(runtime, "card_of", lambda device: runtime.Card(4, runtime.TURING))
+    for name in ("convolution", "weight_gradient"):
+        module = importlib.import_module(f"hypervox.kernels.cuda.{name}")
+        monkeypatch.setattr(module, "launch", lambda *_, **__: pytest.fail("a product's kernel was launched"))
+    source, target = random_cells(200, 2, 14), random_cells(170, 2, 16, seed=1)
+    check(device, source, target, cube(2, 2), (24, 40), torch.bfloat16, fused=True)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("channels", [*itertools.product((16, 32, 64, 96), (32, 64, 128)), (136, 200)])
 def test_every_half_precision_tile(device, random_cells, dtype, channels):

@@ -9,6 +9,13 @@ import torch
 
 OLDEST_CAPABILITY = (7, 5)
 AMD_CARDS = ("gfx942",)
+FULL_TRITON = (3, 6)  # The oldest that is known to compile every kernel for every card.
+
+
+def is_triton_early() -> bool:
+    import triton
+
+    return tuple(map(int, triton.__version__.split(".")[:2])) < FULL_TRITON
 
 
 def _card_obstacle(device: torch.device) -> str | None:
@@ -49,4 +56,6 @@ def triton_obstacle(device: torch.device) -> str | None:
     except Exception as error:  # Its faults have no common type.
         cause = f"{type(error).__name__}: {error}"
         return f"Triton, which needs a working C compiler and Python's headers, cannot start: {cause}"
+    if torch.version.hip and is_triton_early():
+        return "on ROCm they need Triton {}.{} or later".format(*FULL_TRITON)
     return None

@@ -17,7 +17,7 @@ from .._values import Norm
 from ..reference.batch_norm import norm_gradients
 from . import tiles
 from .products import TYPES
-from .runtime import card_of, kernel, launch, packed
+from .runtime import card_of, compiles_for, kernel, launch, packed
 
 _PIECES_AT_ONCE = tl.constexpr(32)
 
@@ -286,7 +286,7 @@ def _is_ordinary(features: Tensor, norm: Norm, residual: Tensor | None) -> bool:
     """Whether the kernels serve. torch takes the other types, and names the fault in wrong arguments."""
     mean, variance, weight, bias, training, momentum, _, total = norm
     dtype, shape, device = features.dtype, features.shape, features.get_device()
-    if dtype not in TYPES or len(shape) != 2 or not shape[1] or isinstance(momentum, Tensor):
+    if not compiles_for(features, TYPES) or len(shape) != 2 or not shape[1] or isinstance(momentum, Tensor):
         return False
     if total is None and shape[0] <= training:  # Among processes, all must make the same choice, whatever their rows.
         return False

@@ -15,7 +15,7 @@ from .. import reference
 from . import tiles
 from .maps import output_rows, reference_parts
 from .products import GROUP, TYPES, groups, multiply_add, padded, precision_of, product_options
-from .runtime import Card, absent, blocks, card_of, kernel, launch, packed
+from .runtime import Card, absent, blocks, card_of, compiles_for, kernel, launch, packed
 
 _FINISH_BLOCK = 512
 _finish_compiled: set[tuple[torch.device, torch.dtype]] = set()
@@ -149,7 +149,7 @@ def convolution(
 ) -> Tensor:
     (volume, in_channels, out_channels), dtype, device = weight.shape, features.dtype, features.device
     rows = output_rows(parts, features, volume)
-    if dtype not in TYPES:
+    if not compiles_for(features, TYPES):
         return reference.convolution(features, weight, bias, residual, relu, reference_parts(parts), mirrored)
     card = card_of(device)
     precision = precision_of(dtype, card)

@@ -13,7 +13,7 @@ from torch import Tensor
 from .. import reference
 from . import tiles
 from .links import GATHER_TYPES, links_of, owner_of
-from .runtime import blocks, card_of, kernel, launch, packed
+from .runtime import blocks, card_of, compiles_for, kernel, launch, packed
 
 _PLAIN, _BY_ENTRY, _BY_CHANNEL, _IF_CHOSEN = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2), tl.constexpr(3)
 _WIDEST_TABLE = 512
@@ -172,13 +172,13 @@ def gather_sum(
     chosen: Tensor | None,
     mean: bool,
 ) -> Tensor:
-    if features.dtype not in GATHER_TYPES:
+    if not compiles_for(features, GATHER_TYPES):
         return reference.gather_sum(features, index, starts, entries, weights, chosen, mean)
     return _reduce(features, index, starts, entries, weights, chosen, maximum=False, use_tally=mean)
 
 
 def gather_max(features: Tensor, index: Tensor, starts: Tensor | None, track: bool) -> tuple[Tensor, Tensor]:
-    if features.dtype not in GATHER_TYPES:
+    if not compiles_for(features, GATHER_TYPES):
         return reference.gather_max(features, index, starts, track)
     chosen = index.new_empty((links_of(index, starts).outputs if track else 0, features.shape[1]))
     return _reduce(features, index, starts, None, None, chosen, maximum=True, use_tally=track), chosen

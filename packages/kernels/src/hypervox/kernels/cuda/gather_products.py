@@ -7,7 +7,7 @@ from torch import Tensor
 from .. import reference
 from . import tiles
 from .links import GATHER_TYPES, links_of, owner_of
-from .runtime import blocks, kernel, launch, packed
+from .runtime import blocks, compiles_for, kernel, launch, packed
 
 _ROWS_PER_PARTIAL = 1024
 
@@ -78,7 +78,7 @@ def _channel_products_kernel(
 def gather_products(
     features: Tensor, gradient: Tensor, index: Tensor, starts: Tensor | None, per_channel: bool
 ) -> Tensor:
-    if features.dtype not in GATHER_TYPES:
+    if not compiles_for(features, GATHER_TYPES):
         return reference.gather_products(features, gradient, index, starts, per_channel)
     links, (rows, channels) = links_of(index, starts), features.shape
     tile, wide = tiles.gather_tile(channels), torch.promote_types(features.dtype, torch.float32)

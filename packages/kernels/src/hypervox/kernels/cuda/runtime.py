@@ -12,10 +12,14 @@ import triton.language as tl
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .._support import is_triton_early
 from .direct import Variants
 
 AMD, TURING = 0, 7
 INTERPRETED = not isinstance(tl.zeros, triton.JITFunction)
+EARLY_TRITON = is_triton_early()
+# Triton 3.9 warns unless it is told, and says that later versions will not fuse products with sums by default.
+COMMON_OPTIONS = {"enable_fp_fusion": True}
 
 
 def kernel(function: Callable[..., None]) -> Any:
@@ -43,7 +47,7 @@ def launch(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any
     variant = variants.get(key)
     if variant is None or not variant.launch(grid, arguments):
         with torch.cuda.device(device):
-            variants.keep(key, function[grid](*arguments, **options), options)
+            variants.keep(key, function[grid](*arguments, **options, **COMMON_OPTIONS), options)
 
 
 def blocks(count: int, size: int) -> int:
@@ -99,3 +103,10 @@ def card_of(device: torch.device) -> Card:
         return Card(4, 8)
     properties = torch.cuda.get_device_properties(device)
     return Card(properties.multi_processor_count, AMD if torch.version.hip else properties.major)
+
+
+def compiles_for(features: Tensor, types: tuple[torch.dtype, ...]) -> bool:
+    """Whether kernels that are written for `types` compile for these features, on their card."""
+    if EARLY_TRITON and features.dtype == torch.bfloat16 and card_of(features.device).generation == TURING:
+        return False  # It would convert them with instructions that the card lacks.
+    return features.dtype in types

@@ -56,8 +56,8 @@ def convolution_tile(precision: str, in_channels: int, out_channels: int, genera
     outputs = _width(out_channels, out_widths)
     warps = 8 if outputs == out_widths[-1] else 4
     # The caps let two wide tiles, or three narrow ones, share a multiprocessor. Before Hopper the operands pass through
-    # registers, and 64 inputs would spill.
-    capped = precision == "half" and (generation == 9 or (generation == 8 and inputs < 64))
+    # registers, and a wide tile or 64 inputs would spill.
+    capped = precision == "half" and (generation == 9 or (generation == 8 and inputs < 64 and warps == 4))
     return Tile(inputs, outputs, warps, 2, {8: 128, 4: 168}[warps] if capped and outputs > 32 else None)
 
 

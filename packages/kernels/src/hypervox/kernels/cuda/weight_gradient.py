@@ -18,7 +18,7 @@ from . import tiles
 from .maps import output_rows, reference_parts
 from .pairs import pairs_of
 from .products import GROUP, TYPES, groups, multiply_add, padded, precision_of, product_options
-from .runtime import Card, absent, blocks, card_of, kernel, launch
+from .runtime import Card, absent, blocks, card_of, compiles_for, kernel, launch
 
 _SUM_BLOCK = 256
 _LEAST_PAIRS = tl.constexpr(tiles.LEAST_PAIRS_PER_CHUNK)
@@ -149,7 +149,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
         raise ValueError(f"a kernel of {volume} offsets needs a map")
     if gradient.shape[0] != rows:
         raise ValueError(f"the output has {rows} rows, but its gradient has {gradient.shape[0]}")
-    if features.dtype not in TYPES:
+    if not compiles_for(features, TYPES):
         return reference.weight_gradient(features, gradient, volume, reference_parts(parts), mirrored)
     in_channels, out_channels = features.shape[1], gradient.shape[1]
     if not rows:
