@@ -70,9 +70,9 @@ def start_tests(jobs: Jobs, rehearse: bool) -> None:
     pytest += ["-p", "tools.gpu.imitation"] * rehearse
     cases = [*(ROOT / "tests/conformance" / name for name in CONFORMANCE), ROOT / "tests/gpu"]
     suites = {
-        "tests_kernels": ([ROOT / "packages/kernels/tests/cuda"], "not interpreter", "test_gathering and empty"),
+        "tests_kernels": ([ROOT / "packages/kernels/tests/cuda"], "not interpreter", "test_nothing_to_read"),
         "tests_front_ends": (cases, "not cpu and not test_name", "test_events or (cuda and inverse)"),
-        "tests_torchsparse_1_4": ([cases[2]], "cuda", "cuda and test_gradients and transposed"),
+        "tests_torchsparse_1_4": ([cases[2]], "cuda", "cuda and test_gradients and transpose_back"),
     }
     for name, (paths, chosen, rehearsed) in suites.items():
         workers = min(TEST_WORKERS, cores()) if name == "tests_kernels" else 0

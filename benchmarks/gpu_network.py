@@ -34,8 +34,9 @@ def _cells(path: str | None, voxel_size: float, units: float, batch: int, rehear
 
 def scenes(args: argparse.Namespace, device: str = "cuda") -> Iterator[tuple[dict[str, Any], Tensor]]:
     """What names each scan and batch size, and its coordinates."""
+    scans = args.scan or [(None, 0.05, 1)]
     for batch in args.batches:
-        for path, voxel_size, units in args.scan or [(None, 0.05, 1)]:
+        for path, voxel_size, units in scans[:1] if args.rehearse else scans:
             cells = _cells(path, float(voxel_size), float(units), batch, args.rehearse)
             name = {"scene": Path(path).stem if path else "synthetic", "batch": batch, "voxels": len(cells)}
             yield name, cells.to(device)
@@ -61,8 +62,9 @@ def steps(args: argparse.Namespace, engine: str, cells: Tensor, precision: str) 
         return torch.no_grad()(lambda: [model(inputs, cells.clone())])
 
     def train() -> list[Tensor]:
-        # On the imitated card, torch's own operators are the CPU's.
-        with torch.autocast("cuda", torch.float16, half), torch.autocast("cpu", torch.float16, half and args.rehearse):
+        # On the imitated card torch's own operators are the CPU's, and spconv leaves it to them to cast.
+        on_cpu = half and args.rehearse and engine != "me"
+        with torch.autocast("cuda", torch.float16, half), torch.autocast("cpu", torch.float16, on_cpu):
             logits = net(features, cells.clone())
         loss = LOSS_SCALE * torch.nn.functional.cross_entropy(logits.to(wide), labels, reduction="sum")
         return [logits.detach(), *torch.autograd.grad(loss, list(net.parameters()))]
