@@ -76,7 +76,8 @@ def test_the_number_of_points_compiles_nothing(survey):
 def test_a_direct_launch_takes_the_binary_that_triton_would(survey):
     from hypervox.kernels.cuda.direct import CHECKED_VERSIONS
 
-    is_direct = survey["card"].startswith("sm") and survey["triton"].rpartition(".")[0] in CHECKED_VERSIONS
+    checked = [f"{major}.{minor}" for major, minor in CHECKED_VERSIONS]
+    is_direct = survey["card"].startswith("sm") and survey["triton"].rpartition(".")[0] in checked
     assert {(b["direct"] > 0, b["direct_but_another"]) for b in survey["binaries"]} == {(is_direct, 0)}
 
 

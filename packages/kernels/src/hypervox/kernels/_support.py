@@ -12,10 +12,14 @@ AMD_CARDS = ("gfx942",)
 FULL_TRITON = (3, 6)  # The oldest that is known to compile every kernel for every card.
 
 
-def is_triton_early() -> bool:
+def triton_version() -> tuple[int, ...]:
     import triton
 
-    return tuple(map(int, triton.__version__.split(".")[:2])) < FULL_TRITON
+    return tuple(map(int, triton.__version__.split(".")[:2]))
+
+
+def is_triton_early() -> bool:
+    return triton_version() < FULL_TRITON
 
 
 def _card_obstacle(device: torch.device) -> str | None:

@@ -11,13 +11,11 @@ from typing import Any
 import triton
 from triton.compiler import CompiledKernel
 
-CHECKED_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
+from .._support import triton_version
+
+CHECKED_VERSIONS = ((3, 6), (3, 7), (3, 8), (3, 9))
 
 _dtype = operator.attrgetter("dtype")
-
-
-def _version() -> str:
-    return ".".join(triton.__version__.split(".")[:2])
 
 
 def _picker(places: list[int]) -> Callable[[Any], tuple[Any, ...]]:
@@ -64,5 +62,5 @@ class Variants(dict[Hashable, Variant]):
         if key is None or not isinstance(compiled, CompiledKernel) or compiled.function is None:
             return
         # For AMD's cards, Triton also specialises on the size of each buffer.
-        if compiled.metadata.target.backend == "cuda" and _version() in CHECKED_VERSIONS:
+        if compiled.metadata.target.backend == "cuda" and triton_version() in CHECKED_VERSIONS:
             self[key] = Variant(compiled, [options[name] for name in self.constants])
