@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from hypervox import io, nn, quantize
+from hypervox import nn
 
 
 class EveryOperator(torch.nn.Module):
@@ -27,25 +27,6 @@ def scan(points):
     return torch.randn(points, 3), torch.rand(points, 3) * torch.tensor([0, 20, 20])
 
 
-def layers():
-    """A layer from each module that defines one."""
-    return torch.nn.Sequential(
-        nn.ToSparseTensor(),
-        nn.Convolution(3, 4, 3, 2, dimension=2),
-        nn.BatchNorm(4),
-        nn.ReLU(),
-        nn.SEBasicBlock(4, 4, D=2),
-        nn.BasicBlock(4, 4, dimension=2),
-        nn.StackSum(nn.AvgPooling(3, dimension=2), nn.MaxPooling(1, dimension=2), nn.Union()),
-        nn.SyncBatchNorm(4),
-        nn.InstanceNorm(4),
-        nn.Tanh(),
-        nn.ConvolutionTranspose(4, 2, 2, 2, dimension=2),
-        nn.Linear(2, 2),
-        nn.ToFeature(),
-    )
-
-
 def record(folder):
     torch.manual_seed(0)
     schemas = [str(schema) for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("hypervox::")]
@@ -57,17 +38,6 @@ def record(folder):
         node.meta.pop("stack_trace", None)  # It holds the paths of the machine that exported it.
     torch.export.save(program, folder / "program.pt2")
     torch.save((other, model(*other)), folder / "program_case.pt")
-
-    models, field = [layers().eval(), nn.fuse(layers())], nn.TensorField(*other)
-    torch.save((models, other, [model(field).detach() for model in models]), folder / "models.pt")
-
-    field = nn.TensorField(*other)
-    torch.save((field, field.sparse(), nn.SumPooling(2, 2, dimension=2)(field.sparse())), folder / "tensors.pt")
-
-    cloud = io.PointCloud([[0.0, 0, 0], [1, 2, 3]], {"label": [2, 6]})
-    hierarchy = io.Hierarchy([io.Level({"a": [1.0, 2.0]})], point_index=[0, 1, 1])
-    events = io.Events([5], [1], [2], [1], (4, 4))
-    torch.save((cloud, quantize.voxelize(cloud.xyz, 1.0), hierarchy, events), folder / "data.pt")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Point cloud, event and hierarchy files. Needs no torch."""
 
-from . import _former_modules  # noqa: F401
 from ._files import FileFormatError, atomic_write
 from .events.detection import DetectionBatch, DetectionDataset, DetectionSample, collate_detections
 from .events.formats import read_boxes, read_events, write_events

@@ -2,7 +2,6 @@
 
 from hypervox.coords import empty_cache
 
-from . import _former_modules  # noqa: F401
 from ._backends import backend_for, use_backend
 from ._registry import needs_gradient
 from ._values import CellSet, KernelMap, Weights

@@ -1,6 +1,6 @@
 """Sparse tensors, layers and models for PyTorch."""
 
-from . import _former_modules, deploy, functional, models, topology  # noqa: F401
+from . import deploy, functional, models, topology
 from .deploy import fuse, load_int8, to_int8, to_onnx
 from .layers.attention import SerializedAttention, WindowAttention
 from .layers.batch_norm import BatchNorm

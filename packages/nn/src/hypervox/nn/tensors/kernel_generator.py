@@ -8,7 +8,6 @@ import math
 import traceback
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -102,12 +101,6 @@ class KernelGenerator:
     def is_symmetric(self) -> bool:
         """Whether the offsets, read backwards, are their own negatives."""
         return self.geometry.is_symmetric
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "offsets" in state:  # Version 0.1 stored them flat.
-            rows = np.reshape(vars(self).pop("offsets"), (-1, self.dimension)).tolist()
-            self._geometry = Geometry(rows, self.kernel_stride)
 
     def _expanding(self) -> "KernelGenerator":
         """A copy that expands the coordinates, since other layers may share this one."""
