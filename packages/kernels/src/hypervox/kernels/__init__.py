@@ -2,6 +2,7 @@
 
 from hypervox.coords import empty_cache
 
+from . import internals
 from ._backends import backend_for, use_backend
 from ._registry import needs_gradient
 from ._values import CellSet, KernelMap, Weights
@@ -43,6 +44,7 @@ __all__ = [
     "group_softmax",
     "instruction_set",
     "instruction_sets",
+    "internals",
     "keep_packed",
     "kernel_map",
     "lookup",
