@@ -53,7 +53,7 @@ def test_an_interrupt_at_each_use_of_the_file(tmp_path, name, encoding):
             def interrupt(frame, event, _, uses=uses, moment=moment):
                 file = frame.f_locals.get("self")
                 # A compressor that was interrupted earlier writes to its failed draft whenever it is collected.
-                is_use = event == "call" and type(file).__name__ == "Draft" and file.failure is None
+                is_use = event == "call" and type(file).__name__ == "_Draft" and file.failure is None
                 if is_use and next(uses) == moment:
                     signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)  # as Python delivers one
 

@@ -1,5 +1,6 @@
 """Coordinate sets, kernel shapes, neighbour maps and searches among points, on NumPy arrays."""
 
+from ._atomic import atomic_write
 from ._neighbours import NeighbourPairs, lookup, neighbour_pairs, neighbour_table
 from ._proximity import Nearest, Within, nearest, within
 from ._regions import Regions, local_shape, partition
@@ -15,6 +16,7 @@ __all__ = [
     "Unique",
     "Within",
     "allocate",
+    "atomic_write",
     "cross_offsets",
     "cube_offsets",
     "empty_cache",

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import BinaryIO
 
-from ._atomic import atomic_write as atomic_write
+from hypervox.coords import atomic_write as atomic_write
 
 PathLike = str | os.PathLike[str]
 

@@ -10,14 +10,15 @@ import h5py
 import numpy as np
 
 from .._arrays import Array, to_numpy
-from .._atomic import Draft, drafting
-from .._files import FileFormatError, PathLike, reading
+from .._files import FileFormatError, PathLike, atomic_write, reading
+from .._signals import held_signals
+from .shelter import Shelter
 
 VERSION = 1
 _INTEGERS = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")
 _BEST_RATIO = 1100  # deflate's is 1032
 _TYPE = "hypervox_dtype"
-_DRAFT: ContextVar[Draft] = ContextVar("draft")
+_SHELTER: ContextVar[Shelter] = ContextVar("shelter")
 
 
 @contextmanager
@@ -27,12 +28,15 @@ def new_file(path: PathLike, **options: Any) -> Iterator[Any]:
     HDF5 must never see a write fail: h5py swallows the error and later crashes, whether it has a file object or a
     path. So failures and interrupts are held back, and `write_array` raises them between two arrays.
     """
-    with drafting(path, sheltered=True) as draft, h5py.File(draft, "w", **options) as file:
-        token = _DRAFT.set(draft)
+    with atomic_write(path) as draft, held_signals() as deliver_signals:
+        shelter = Shelter(draft, deliver_signals)
+        token = _SHELTER.set(shelter)
         try:
-            yield file
+            with h5py.File(shelter, "w", **options) as file:
+                yield file
         finally:
-            _DRAFT.reset(token)
+            _SHELTER.reset(token)
+        shelter.check()
 
 
 @contextmanager
@@ -92,7 +96,7 @@ def child(group: Any, name: str) -> Any:
 
 def write_array(group: Any, name: str, values: Array, integers: tuple[str, ...] = _INTEGERS, check: bool = True) -> Any:
     """Store integers in the first of the types `integers` that holds them, and note their own."""
-    _DRAFT.get().check()
+    _SHELTER.get().check()
     values = to_numpy(values)
     own = values.dtype.newbyteorder("=").name
     if values.dtype.kind in "iu":

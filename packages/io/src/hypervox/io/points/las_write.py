@@ -37,7 +37,7 @@ def write_las(file: BinaryIO, chunks: Iterable[PointCloud], compress: bool, is_c
         return head_bytes(header, [*before, *table.among_records(), *after])
 
     start = file.write(head())
-    compressor = laz.compressor(file, layout) if compress else None
+    compressor = laz.Compressor(file, layout) if compress else None
     for cloud in itertools.chain([first], chunks):
         for row in range(0, len(cloud), BLOCK):
             points = _pack(cloud[row : row + BLOCK], header)
@@ -45,9 +45,9 @@ def write_las(file: BinaryIO, chunks: Iterable[PointCloud], compress: bool, is_c
             if header.point_count > header.max_point_count():
                 raise ValueError(f"LAS {header.version} holds at most {header.max_point_count()} points")
             table.grow(points.array)
-            (compressor.compress_many if compressor else file.write)(points.array.view(np.uint8))
+            (compressor or file).write(points.array.view(np.uint8))
     if compressor:
-        compressor.done()
+        compressor.finish()
     if header.point_count == 0:
         header.mins, header.maxs = np.zeros((2, 3))
     if is_copc:

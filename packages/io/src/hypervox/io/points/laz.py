@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 import lazrs
+import numpy as np
 
+from .._signals import held_signals
 from .las_header import unpack
 
 _IMPORTING_PROCESS = os.getpid()
@@ -27,9 +29,21 @@ def _may_use_threads() -> bool:
     return os.getpid() == _IMPORTING_PROCESS and multiprocessing.parent_process() is None
 
 
-def compressor(file: BinaryIO, layout: Any) -> Any:
-    is_threaded = _may_use_threads() and not layout.uses_variable_size_chunks()
-    return (lazrs.ParLasZipCompressor if is_threaded else lazrs.LasZipCompressor)(file, layout)
+class Compressor:
+    """lazrs's, with signals held while it runs: it would report an interrupt as a failure of the file."""
+
+    def __init__(self, file: BinaryIO, layout: lazrs.LazVlr) -> None:
+        is_threaded = _may_use_threads() and not layout.uses_variable_size_chunks()
+        with held_signals():
+            self._coder = (lazrs.ParLasZipCompressor if is_threaded else lazrs.LasZipCompressor)(file, layout)
+
+    def write(self, points: np.ndarray) -> None:
+        with held_signals():
+            self._coder.compress_many(points)
+
+    def finish(self) -> None:
+        with held_signals():
+            self._coder.done()
 
 
 def open_points(file: BinaryIO, header: Any, end: int) -> tuple[Contents, Callable[[], Any]]:
