@@ -53,7 +53,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
-hooks: [tools/reference.py]
+hooks: [tools/manual/reference.py]
 watch: [packages]
 
 plugins:
@@ -66,7 +66,7 @@ plugins:
             docstring_style: google
             docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
             docstring_section_style: list
-            extensions: ["tools/reference.py:Tidy"]
+            extensions: ["tools/manual/reference.py:Tidy"]
             filters: ["!^_", "!^extra_repr$"]
             inherited_members: true
             merge_init_into_class: true

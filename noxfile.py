@@ -101,7 +101,7 @@ def conda_environment(session: nox.Session, name: str, *wanted: str) -> Path:
 def build(session: nox.Session) -> None:
     """Build every sdist, and a wheel from each, in dist/."""
     session.install(*group("build", "workspace"))
-    session.run("python", "-m", "tools.build", "--out", DIST)
+    session.run("python", "-m", "tools.building.wheels", "--out", DIST)
 
 
 @nox.session(default=False, allow_parallel=True)
@@ -223,7 +223,7 @@ def cards(session: nox.Session, version: str) -> None:
 def api(session: nox.Session) -> None:
     """Rewrite the snapshot of the public names."""
     prepare(session, *group("workspace"))
-    session.run("python", "-m", "tools.snapshot")
+    session.run("python", "-m", "tools.api.snapshot")
 
 
 @nox.session(default=False, requires=["build"])
@@ -247,7 +247,7 @@ def sanitize(session: nox.Session) -> None:
         "-fsanitize=address,undefined,float-cast-overflow",
         "SKBUILD_CMAKE_BUILD_TYPE": "Sanitize",  # A type with no flags of its own, which is not stripped.
     }
-    session.run("python", "-m", "tools.build", "--out", out, env=compiling)
+    session.run("python", "-m", "tools.building.wheels", "--out", out, env=compiling)
     install_wheels(session, wheels(out))
     # Python is not built with ASan, so its runtime must load first, and libstdc++ with it for exceptions to work.
     runtimes = [

@@ -19,7 +19,7 @@ from hypervox import nn
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tools.gpu import imitation
-from tools.gpu.card import Card, Event
+from tools.gpu.imitation_rules import Card, Event
 
 FREE = {"empty", "new_empty", "empty_like", "empty_strided", "_local_scalar_dense", "_unsafe_view", "lift_fresh"}
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tools import public_api
+from tools.api import public_names
 from tools.workspace import ROOT, packages
 
 
@@ -20,7 +20,7 @@ def has_docstring(thing):
 
 
 def test_the_snapshot_is_current():
-    command = [sys.executable, "-m", "tools.snapshot", "--check"]
+    command = [sys.executable, "-m", "tools.api.snapshot", "--check"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, f"If you meant this change, run `nox -s api`.\n{result.stderr}"
 
@@ -28,17 +28,17 @@ def test_the_snapshot_is_current():
 def test_no_snapshot_is_taken_of_renamed_classes():
     importlib.import_module("MinkowskiEngine")
     with pytest.raises(RuntimeError, match="already imported"):
-        public_api.snapshot()
+        public_names.snapshot()
 
 
 def test_every_package_has_public_names():
-    assert [package.name for package, entries in zip(packages(), public_api.walk(), strict=True) if not entries] == []
+    assert [package.name for package, entries in zip(packages(), public_names.walk(), strict=True) if not entries] == []
 
 
 def test_every_public_class_and_function_has_a_docstring():
     missing = [
         name
-        for entries in public_api.walk()
+        for entries in public_names.walk()
         for name, thing, original in entries
         if not original and (inspect.isclass(thing) or inspect.isroutine(thing)) and not has_docstring(thing)
     ]
@@ -50,5 +50,5 @@ def test_a_signature_shows_the_kinds_of_its_parameters():
 
     def starred(*values, key=None): ...
 
-    assert public_api.signature(marked) == "a, /, b=1, *, c=int, **rest"
-    assert public_api.signature(starred) == "*values, key=None"
+    assert public_names.signature(marked) == "a, /, b=1, *, c=int, **rest"
+    assert public_names.signature(starred) == "*values, key=None"

@@ -50,7 +50,7 @@ def test_links_lead_to_files(page):
 @pytest.mark.parametrize("package", packages(), ids=lambda package: package.name)
 def test_docstring_examples(package):
     """Each package has a process of its own, in which no front end above it has been imported."""
-    command = [sys.executable, "-m", "tools.doctests", package.name]
+    command = [sys.executable, "-m", "tools.manual.doctests", package.name]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -132,7 +132,7 @@ def environment(tmp_path, installer):
 @pytest.fixture(scope="module")
 def wheels():
     """The wheel of each distribution, rebuilt if its source has changed."""
-    from tools.build import build_all  # Other runs collect this file without the build tools.
+    from tools.building.wheels import build_all  # Other runs collect this file without the build tools.
 
     return {canonicalize_name(wheel.name.partition("-")[0]): wheel for wheel in build_all(ROOT / "dist")}
 
@@ -191,7 +191,7 @@ def test_a_stale_extension_stays_out_of_the_sdist_even_without_git(clone, tmp_pa
 
 
 def test_a_wheel_is_rebuilt_only_when_its_source_changes(clone, tmp_path):
-    from tools.build import build_wheel
+    from tools.building.wheels import build_wheel
 
     package = shutil.copytree(clone / "packages" / "quantize", tmp_path / "quantize")
     built = build_wheel(package, tmp_path / "dist").stat().st_mtime_ns

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import flags, public_api
+from tools.api import flags, public_names
 
 RELEASES = sorted(Path(__file__).parent.glob("released/[0-9]*"))
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -58,10 +58,10 @@ def released_names(release):
 
 def api_break(name, then):
     try:
-        thing = public_api.find(name)
+        thing = public_names.find(name)
     except (AttributeError, ImportError):
         return f"{name} is gone"
-    now = public_api.signature(thing)
+    now = public_names.signature(thing)
     if then is None or (now is not None and accepts_every_call(then, now)):
         return None
     return f"{name}({then}) is now ({now})"

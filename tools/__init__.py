@@ -1,1 +1,1 @@
-"""Scripts that build and check the repository. Run one as `python -m tools.NAME` from the root."""
+"""Scripts that build and check the repository. README.md lists them."""

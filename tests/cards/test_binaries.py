@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tools.gpu.cards import CARDS
+from tools.gpu.hardware import CARDS
 from tools.workspace import ROOT
 
 pytestmark = pytest.mark.triton
@@ -41,7 +41,7 @@ def survey(request):
     if importlib.util.find_spec("triton") is None:
         pytest.skip("needs triton")
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "tools.gpu.survey", request.param]
+    command = [sys.executable, "-m", "tools.gpu.stub.compile_kernels", request.param]
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     *printed, report = result.stdout.splitlines()

@@ -18,8 +18,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .card import Card, put, side
-from .cards import CARDS, announce
+from .hardware import CARDS, announce
+from .imitation_rules import Card, put, side
 
 CUDA, CPU, Base = torch.device("cuda", 0), torch.device("cpu"), torch._C.TensorBase
 FACTORIES = (

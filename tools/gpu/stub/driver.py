@@ -13,12 +13,12 @@ import triton
 
 from hypervox.kernels import cuda
 
-from .cards import CARDS, announce
+from ..hardware import CARDS, announce
 
 
 def _build(name: str, library: str, folder: Path) -> ctypes.CDLL:
     """The stub, with every function that this version of Triton names."""
-    vendor, prefix, stub = ("amd", "hip", "stub_hip.c") if name.startswith("gfx") else ("nvidia", "cu", "stub_cuda.c")
+    vendor, prefix, stub = ("amd", "hip", "hip.c") if name.startswith("gfx") else ("nvidia", "cu", "cuda.c")
     source, pattern = Path(__file__).with_name(stub).read_text(), rf"\b{prefix}[A-Z]\w+"
     drivers = (Path(triton.__file__).parent / "backends" / vendor).glob("driver.*")
     named = {found for path in drivers for found in re.findall(pattern, path.read_text())}

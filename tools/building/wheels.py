@@ -12,7 +12,7 @@ from build import ProjectBuilder
 from packaging.tags import sys_tags
 from packaging.utils import parse_wheel_filename
 
-from .workspace import ROOT, packages
+from ..workspace import ROOT, packages
 
 
 def build_wheel(folder: Path, out: Path) -> Path:

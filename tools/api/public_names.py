@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from .workspace import Package, packages
+from ..workspace import Package, packages
 
 _METHOD_TYPES = (property, functools.cached_property, staticmethod, classmethod)
 _OUR_PREFIXES = tuple(f"{module}." for package in packages() for module in package.modules)

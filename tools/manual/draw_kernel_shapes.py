@@ -1,4 +1,4 @@
-"""Draw docs/images/kernel_shapes.png from the library's own offsets: `python -m tools.draw_kernel_shapes`."""
+"""Draw docs/images/kernel_shapes.png from the library's own offsets: `python -m tools.manual.draw_kernel_shapes`."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 
 from hypervox.coords import cross_offsets, cube_offsets, hybrid_offsets
 
-from .workspace import ROOT
+from ..workspace import ROOT
 
 PICTURE = ROOT / "docs" / "images" / "kernel_shapes.png"
 _STEPS = range(-2, 3)

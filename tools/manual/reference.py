@@ -14,7 +14,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.plugins import event_priority
 from mkdocs.structure.files import File, Files
 
-sys.path.insert(0, str(Path(__file__).parents[1]))  # MkDocs loads a hook as a lone file.
+sys.path.insert(0, str(Path(__file__).parents[2]))  # MkDocs loads a hook as a lone file.
 
 from tools.workspace import packages
 

@@ -1,4 +1,4 @@
-"""Run the examples in the docstrings of one package, in empty folders: `python -m tools.doctests hypervox-nn`."""
+"""Run the examples in the docstrings of one package, in empty folders: `python -m tools.manual.doctests hypervox-nn`."""
 
 import doctest
 import importlib
@@ -6,8 +6,8 @@ import os
 import sys
 import tempfile
 
-from .public_api import exports
-from .workspace import ROOT, Package, packages
+from ..api.public_names import exports
+from ..workspace import ROOT, Package, packages
 
 
 def failures(package: Package) -> int:

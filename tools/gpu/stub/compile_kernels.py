@@ -1,6 +1,6 @@
 """Compile and launch every kernel and tile on the stub driver, and print a JSON record of each binary.
 
-python -m tools.gpu.survey CARD
+python -m tools.gpu.stub.compile_kernels CARD
 """
 
 import functools
@@ -21,7 +21,7 @@ from hypervox.kernels import cuda
 from hypervox.kernels._values import Ending
 from hypervox.kernels.cuda import products, runtime, tiles
 
-from . import binaries, stub_driver
+from . import binaries, driver
 
 CHANNELS = [*range(1, 129, 7), *range(8, 257, 8), 384, 512, 1024]
 ROWS = (20000, 1, 17, 0)
@@ -94,7 +94,7 @@ def launch_norms(rows: int) -> None:
 
 
 def survey(name: str, folder: Path) -> dict[str, Any]:
-    launches, launch = stub_driver.install(name, folder), runtime.launch
+    launches, launch = driver.install(name, folder), runtime.launch
     records: dict[Any, dict[str, Any]] = {}
 
     def recorded(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
