@@ -1,11 +1,12 @@
 """Sparse tensors and point tensors. Both are plain holders, which programs edit and subclass."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from hypervox import kernels, nn
+from hypervox import nn
 
 from . import _maps
 from ._generation import NEW
@@ -29,7 +30,7 @@ def set_allow_negative_coordinates(allow_negative_coordinates: bool) -> None:
     _allow_negative = bool(allow_negative_coordinates)
 
 
-class _Movable:
+class _Movable(nn.RowArithmetic):
     """As in the original, each of these changes the tensor and returns it."""
 
     F: Any
@@ -124,9 +125,9 @@ class SparseTensor(_Movable):
             out.cmaps, out.kmaps = self.cmaps, self.kmaps
         return out
 
-    def __add__(self, other: "SparseTensor") -> "SparseTensor":
-        """The sum row by row, whatever the coordinates."""
-        return self._like(kernels.add(self.feats, other.feats))
+    def combine_rows(self, operation: Callable[..., Tensor], other: object) -> "SparseTensor":
+        """The result of an arithmetic operator, row by row, whatever the other tensor's coordinates."""
+        return self._like(operation(self.feats, other.feats if isinstance(other, SparseTensor) else other))
 
     def dense(self) -> Tensor:
         """The features as a `(*spatial_range, C)` array, with zeros where there is no cell."""
@@ -156,8 +157,9 @@ class PointTensor(_Movable):
         self.weights = {} if weights is None else weights
         self.additional_features: dict[str, Any] = {"idx_query": {}, "counts": {}}
 
-    def __add__(self, other: "PointTensor") -> "PointTensor":
-        """The sum row by row, which shares this tensor's dictionaries."""
-        total = PointTensor(kernels.add(self.F, other.F), self.C, self.idx_query, self.weights)
-        total.additional_features = self.additional_features
-        return total
+    def combine_rows(self, operation: Callable[..., Tensor], other: object) -> "PointTensor":
+        """The result of an arithmetic operator, row by row. It shares this tensor's dictionaries."""
+        feats = operation(self.F, other.F if isinstance(other, _Movable) else other)
+        result = PointTensor(feats, self.C, self.idx_query, self.weights)
+        result.additional_features = self.additional_features
+        return result

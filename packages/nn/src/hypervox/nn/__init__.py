@@ -66,6 +66,7 @@ from .layers.resampling import Interpolation, Pruning, Union
 from .layers.spiking import LeakyIntegrateAndFire
 from .layers.stacks import StackCat, StackMean, StackSum, StackVar, cat
 from .layers.sync_batch_norm import SyncBatchNorm
+from .row_arithmetic import RowArithmetic
 from .tensors.base import TensorBase
 from .tensors.containers import register_container
 from .tensors.field import TensorField
@@ -137,6 +138,7 @@ __all__ = [
     "ReLU",
     "ReLU6",
     "RegionType",
+    "RowArithmetic",
     "SEBasicBlock",
     "SEBottleneck",
     "SELayer",

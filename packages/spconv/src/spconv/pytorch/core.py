@@ -1,14 +1,14 @@
 """The sparse tensor."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hypervox import kernels, nn
+from hypervox import nn
 
 from ..core import ConvAlgo
 from ._checks import require, require_rows
@@ -21,7 +21,7 @@ __all__ = ["IndiceData", "SparseConvTensor"]
 ImplicitGemmIndiceData = IndiceData
 
 
-class SparseConvTensor:
+class SparseConvTensor(nn.RowArithmetic):
     """Features at some cells of a grid.
 
     Args:
@@ -157,13 +157,10 @@ class SparseConvTensor:
         """The negated features."""
         return self.replace_feature(-self.features)
 
-    def __add__(self, other: "SparseConvTensor | Tensor | float") -> "SparseConvTensor":
-        """Add row by row, whatever the other tensor's indices."""
-        if isinstance(other, SparseConvTensor):
-            return self.replace_feature(kernels.add(self.features, other.features))
-        return self.replace_feature(self.features + other)
-
-    __radd__ = __add__
+    def combine_rows(self, operation: Callable[..., Tensor], other: object) -> "SparseConvTensor":
+        """The result of an arithmetic operator, row by row, whatever the other tensor's indices."""
+        operand = other.features if isinstance(other, SparseConvTensor) else other
+        return self.replace_feature(operation(self.features, operand))
 
     def __repr__(self) -> str:
         return f"SparseConvTensor[shape={self.features.shape}]"
