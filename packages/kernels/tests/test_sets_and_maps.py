@@ -28,6 +28,18 @@ def test_back_ends_agree(dimension, rows, corner):
 
 
 @pytest.mark.parametrize("backend", ["cpp", "reference"])
+@pytest.mark.parametrize("offsets", [(0, 1), (1, 0), (0, 0), (0, 2), (1, 2), (0, -1), (-1, 0, 1)])
+@pytest.mark.parametrize(("low", "high"), [(-4, 6), (-3, 5), (3, 3), (-(2**40), 2**40)])
+def test_generated_cells_within_a_box(backend, offsets, low, high):
+    cells = [-9, -4, -3, 1, 2, 5, 6]
+    reached = sorted({cell - offset for cell in cells for offset in offsets})
+    with kernels.use_backend(backend):
+        given = torch.tensor([[7, cell] for cell in cells], dtype=torch.int32)
+        found = kernels.generate(given, offsets, [-1], [2], torch.tensor([[low], [high]]))
+    assert found.cells.tolist() == [[7, cell] for cell in reached if cell % 2 == 0 and low <= cell < high]
+
+
+@pytest.mark.parametrize("backend", ["cpp", "reference"])
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -37,6 +49,7 @@ def test_back_ends_agree(dimension, rows, corner):
         (lambda cells: kernels.stride(cells, [3]), "int32 range"),
         (lambda cells: kernels.generate(cells, [-1], [1], [1]), "int32 range"),
         (lambda cells: kernels.generate(cells, [1], [1, 1], [1]), "scales"),
+        (lambda cells: kernels.generate(cells, [1], [1], [1], torch.zeros(2, 1)), "box must be int64"),
         (lambda cells: kernels.generate(cells, [2**30], [2**30], [1]), "beyond"),
         (lambda cells: kernels.lookup(kernels.cell_set(cells), cells.repeat(1, 2)), "dimension"),
     ],

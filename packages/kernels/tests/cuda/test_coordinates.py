@@ -49,6 +49,13 @@ def test_generated_sets(device, random_cells, step, rows):
     agree(lambda c: kernels.generate(c, cube(3, 2), (-1, 2), step), device, cells)
 
 
+@pytest.mark.parametrize(("size", "step"), [(3, (1, 1)), (3, (2, 2)), (2, (2, 2))])
+def test_generated_sets_within_a_box(device, random_cells, size, step):
+    cells, box = random_cells(60, 2, 9), torch.tensor([[-2, 1], [2, 2**40]])
+    found = agree(lambda c, b: kernels.generate(c, cube(size, 2), (-1, -1), step, b), device, cells, box)
+    assert 0 < len(found.cells) < len(kernels.generate(cells, cube(size, 2), (-1, -1), step).cells)
+
+
 def test_generating_keeps_nothing_when_nothing_is_aligned(device):
     cells = torch.ones(3, 3, dtype=torch.int32)
     assert len(agree(lambda c: kernels.generate(c, (0, 0, 2, 2), (1, 1), (2, 2)), device, cells).cells) == 0

@@ -1,5 +1,6 @@
 """Flat lists of offsets as arrays."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,3 +16,11 @@ def offset_rows(offsets: Sequence[int], scale: Sequence[int]) -> NDArray[np.int6
     rows = np.zeros((len(offsets) // len(scale), 1 + len(scale)), np.int64)
     rows[:, 1:] = np.reshape(offsets, (-1, len(scale))) * np.asarray(scale, np.int64)
     return rows
+
+
+def is_one_block(offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> bool:
+    """Whether the offsets take every cell to one multiple of `step` alone: the one that flooring gives."""
+    if len(offsets) != len(step) * math.prod(step):
+        return False
+    back = -offset_rows(offsets, scale)[:, 1:]
+    return bool(((back >= 0) & (back < step)).all()) and len(set(map(tuple, back.tolist()))) == len(back)

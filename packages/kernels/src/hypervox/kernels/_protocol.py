@@ -20,7 +20,14 @@ class Backend(Protocol):
 
     def stride(self, cells: Tensor, step: Sequence[int]) -> tuple[Tensor, Tensor]: ...
 
-    def generate(self, cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> Tensor: ...
+    def generate(
+        self,
+        cells: Tensor,
+        offsets: Sequence[int],
+        scale: Sequence[int],
+        step: Sequence[int],
+        box: Tensor | None = None,
+    ) -> Tensor: ...
 
     def neighbour_table(
         self,

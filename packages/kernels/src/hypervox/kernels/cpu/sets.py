@@ -6,7 +6,8 @@ from torch import Tensor
 
 from hypervox import coords
 
-from .._offsets import offset_rows
+from .._offsets import is_one_block, offset_rows
+from ..reference.sets import within
 from .buffers import array, as_tensor
 
 
@@ -26,5 +27,9 @@ def stride(cells: Tensor, step: Sequence[int]) -> tuple[Tensor, Tensor]:
     return as_tensor(coarse), as_tensor(parents)
 
 
-def generate(cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> Tensor:
-    return as_tensor(coords.generate(array(cells), offset_rows(offsets, scale), [1, *step]))
+def generate(
+    cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int], box: Tensor | None = None
+) -> Tensor:
+    if is_one_block(offsets, scale, step):
+        return within(stride(cells, step)[0], box)
+    return within(as_tensor(coords.generate(array(cells), offset_rows(offsets, scale), [1, *step])), box)

@@ -13,8 +13,8 @@ import triton.language as tl
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._offsets import offset_rows
-from .runtime import blocks, constants, kernel, launch, packed, power_of_two
+from .._offsets import is_one_block, offset_rows
+from .runtime import absent, blocks, constants, kernel, launch, packed, power_of_two
 from .sorting import argsort
 
 _MAX_ROWS = 2**31 - 1
@@ -25,11 +25,13 @@ _SKIPPED, _KEPT, _OVERFLOWED = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 def _encode_kernel(
     cells_ptr: tl.tensor,
     rule_ptr: tl.tensor,
+    box_ptr: tl.tensor,
     words_ptr: tl.tensor,
     status_ptr: tl.tensor,
     count: tl.tensor,
     volume: tl.tensor,
     floor: tl.tensor,
+    has_box: tl.tensor,
     COLUMNS: tl.constexpr,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -45,10 +47,15 @@ def _encode_kernel(
     value -= excess
     skipped = (tl.max(excess, 1) > 0) & (floor == 0)
     overflowed = tl.max((value != value.to(tl.int32).to(tl.int64)).to(tl.int32), 1) > 0
-    status = tl.where(skipped, _SKIPPED, tl.where(overflowed, _OVERFLOWED, _KEPT))
+    bounded = (column > 0) & (column < COLUMNS) & (has_box != 0)
+    low = tl.load(box_ptr + column - 1, bounded, 0)
+    high = tl.load(box_ptr + COLUMNS - 1 + column - 1, bounded, 0)
+    outside = tl.max((bounded & ((value < low) | (value >= high))).to(tl.int32), 1) > 0
+    status = tl.where(skipped, _SKIPPED, tl.where(overflowed, _OVERFLOWED, tl.where(outside, _SKIPPED, _KEPT)))
     tl.store(status_ptr + candidate, status.to(tl.int8), candidate < count)
 
-    # A candidate is skipped only if some step is above 1, and then no kept cell is all ones.
+    # No dropped candidate may sort as the equal of a kept one. One that is outside the box cannot. One is `skipped`
+    # only if some step is above 1, and then no kept cell is all ones.
     value = tl.where(skipped[:, None], 1, value)
     halves = tl.where(column % 2 == 0, value << 32, value + 2**31)
     words = tl.sum(tl.reshape(halves, (BLOCK, WIDTH // 2, 2)), 2)
@@ -133,7 +140,7 @@ def _rule(offsets: tuple[int, ...], scale: tuple[int, ...], step: tuple[int, ...
 
 
 def _sort_moved(
-    cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int], floor: bool
+    cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int], box: Tensor | None, floor: bool
 ) -> _Sorted:
     """Sort every ``cell + offset * scale``. Those that are no multiple of `step` are floored, or else skipped."""
     volume, columns = len(offsets) // len(scale), cells.shape[1]
@@ -147,13 +154,14 @@ def _sort_moved(
     status = cells.new_empty(count, dtype=torch.int8)
     tiling = row_tiling(columns, 512)
     grid = (blocks(count, tiling["BLOCK"]),)
-    launch(_encode_kernel, grid, packed(cells), rule, words, status, count, volume, int(floor), **tiling)
+    tensors = (packed(cells), rule, absent(cells.device, torch.int64) if box is None else packed(box), words, status)
+    launch(_encode_kernel, grid, *tensors, count, volume, int(floor), int(box is not None), **tiling)
     return _Sorted(words, status, argsort(words))
 
 
-def _sort(cells: Tensor, step: Sequence[int] | None = None) -> _Sorted:
+def _sort(cells: Tensor, step: Sequence[int] | None = None, box: Tensor | None = None) -> _Sorted:
     ones = (1,) * (cells.shape[1] - 1)
-    return _sort_moved(cells, (0,) * len(ones), ones, step or ones, floor=True)
+    return _sort_moved(cells, (0,) * len(ones), ones, step or ones, box, floor=True)
 
 
 def _distinct(found: _Sorted, columns: int, by_occurrence: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -194,5 +202,11 @@ def stride(cells: Tensor, step: Sequence[int]) -> tuple[Tensor, Tensor]:
     return _distinct(_sort(cells, step), cells.shape[1], by_occurrence=False)[:2]
 
 
-def generate(cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> Tensor:
-    return _distinct(_sort_moved(cells, offsets, scale, step, floor=False), cells.shape[1], by_occurrence=False)[0]
+def generate(
+    cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int], box: Tensor | None = None
+) -> Tensor:
+    if is_one_block(offsets, scale, step):
+        found = _sort(cells, step, box)
+    else:
+        found = _sort_moved(cells, offsets, scale, step, box, floor=False)
+    return _distinct(found, cells.shape[1], by_occurrence=False)[0]

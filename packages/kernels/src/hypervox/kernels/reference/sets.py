@@ -48,7 +48,17 @@ def stride(cells: Tensor, step: Sequence[int]) -> tuple[Tensor, Tensor]:
     return _narrow(coarse[first_rows]).contiguous(), groups
 
 
-def generate(cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int]) -> Tensor:
+def within(cells: Tensor, box: Tensor | None) -> Tensor:
+    """The cells that lie in the box, if there is one."""
+    if box is None:
+        return cells
+    inside = (cells[:, 1:] >= box[0]) & (cells[:, 1:] < box[1])
+    return cells.index_select(0, inside.all(1).nonzero()[:, 0])
+
+
+def generate(
+    cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int], box: Tensor | None = None
+) -> Tensor:
     reached = (cells[:, None] + upload(offset_rows(offsets, scale), cells.device)).flatten(0, 1)
     aligned = reached[(reached % upload([1, *step], cells.device) == 0).all(1)]
-    return _narrow(aligned[sorted_groups(aligned)[0]]).contiguous()
+    return within(_narrow(aligned[sorted_groups(aligned)[0]]).contiguous(), box)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from hypervox.kernels import internals
+
 
 def as_cells(coordinates: Tensor) -> Tensor:
     """Coordinates of any real type as int32, floored."""
@@ -15,7 +17,7 @@ def as_cells(coordinates: Tensor) -> Tensor:
     whole = coordinates.detach().floor() if coordinates.is_floating_point() else coordinates.long()
     if torch.compiler.is_compiling():
         fits = ((whole.double() >= -(2**31)) & (whole.double() < 2**31)).all()
-        torch._assert_async(fits, "coordinates must be finite and within the int32 range")
+        internals.assert_async(fits, "coordinates must be finite and within the int32 range")
     elif whole.numel():
         low, high = torch.stack(whole.aminmax()).tolist()
         if not -(2**31) <= low <= high < 2**31:
@@ -31,9 +33,9 @@ def cells_of_points(points: Tensor) -> Tensor:
     return as_cells(points)
 
 
-def uploaded(values: list[int], like: Tensor) -> Tensor:
+def uploaded(values: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """`like.new_tensor`, without its wait for a GPU."""
-    return torch.tensor(values, dtype=like.dtype, device="cpu").to(like.device, non_blocking=like.is_cuda)
+    return torch.tensor(values, dtype=dtype or like.dtype, device="cpu").to(like.device, non_blocking=like.is_cuda)
 
 
 def floored(cells: Tensor, stride: Sequence[int]) -> Tensor:

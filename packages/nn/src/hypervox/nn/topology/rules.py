@@ -10,8 +10,10 @@ from hypervox import kernels
 from hypervox.kernels import CellSet
 
 from .cells import Cells
-from .coordinates import as_cells, negated, uploaded
+from .coordinates import as_cells, floored, negated, uploaded
 from .geometry import Geometry, coarser_spacing
+
+_UNBOUNDED = 2**31  # No int32 coordinate lies below its negative, or reaches it.
 
 Rule: TypeAlias = Callable[[Cells, Geometry], Cells]
 """A function from the cells that a layer reads, and its geometry, to the cells that it writes."""
@@ -38,32 +40,29 @@ def anchors(coarse: Cells, geometry: Geometry) -> CellSet:
     return coarse.cached(("anchors", geometry.stride), build)
 
 
-def _is_bounded(geometry: Geometry) -> bool:
-    return geometry.low is not None or geometry.high is not None
+def _box(cells: Cells, geometry: Geometry, unit: Sequence[int]) -> Tensor | None:
+    """The geometry's bounds times `unit`, if it has any, as `kernels.generate` takes them."""
+    if geometry.low is None and geometry.high is None:
+        return None
+    low = geometry.low or (-_UNBOUNDED,) * geometry.dimension
+    high = geometry.high or (_UNBOUNDED,) * geometry.dimension
+    bounds = [bound * size for corner in (low, high) for bound, size in zip(corner, unit, strict=True)]
+    return uploaded(bounds, cells.coordinates, torch.int64).view(2, -1)
 
 
-def _inside(cells: Tensor, geometry: Geometry) -> CellSet:
-    """Those of the sorted cells that lie within the bounds."""
-    axes = cells[:, 1:].long()
-    keep = torch.ones_like(axes, dtype=torch.bool)
-    if geometry.low is not None:
-        keep = keep & (axes >= uploaded(list(geometry.low), axes))
-    if geometry.high is not None:
-        keep = keep & (axes < uploaded(list(geometry.high), axes))
-    kept = cells.index_select(0, keep.all(1).nonzero()[:, 0])
-    return CellSet(kept, torch.arange(kept.shape[0], dtype=torch.int32, device=kept.device))
+def _anchor_unit(geometry: Geometry) -> tuple[int, ...]:
+    """What a coarse cell is multiplied by to give its anchor."""
+    return geometry.stride if geometry.contract else (1,) * geometry.dimension
 
 
 def _coarse_cells(found: CellSet, fine: Cells, geometry: Geometry) -> Cells:
     """The coarse set of sorted anchors."""
-    stride = uploaded([1, *geometry.stride], found.cells) if contracts(geometry) else None
-    if stride is not None:
-        found = CellSet(found.cells.div(stride, rounding_mode="floor"), found.order)
-    if _is_bounded(geometry):
-        found = _inside(found.cells, geometry)
-    coarse = Cells(found, geometry.coarser(fine.spacing))
-    if stride is not None:  # These cannot overflow, which spares a GPU the wait for that check.
-        coarse.cached(("anchors", geometry.stride), lambda: CellSet(found.cells * stride, found.order))
+    spacing = geometry.coarser(fine.spacing)
+    if not contracts(geometry):
+        return Cells(found, spacing)
+    contracted = found.cells.div(uploaded([1, *geometry.stride], found.cells), rounding_mode="floor")
+    coarse = Cells(CellSet(contracted, found.order), spacing)
+    coarse.cached(("anchors", geometry.stride), lambda: found)
     return coarse
 
 
@@ -79,17 +78,29 @@ def blocks(cells: Cells, stride: Sequence[int]) -> Cells:
 def strided(cells: Cells, geometry: Geometry) -> Cells:
     """The cells floored to the stride, whatever the window. At stride 1 that is the set itself, in its own order."""
     check_dimension(cells, geometry)
-    if max(geometry.stride) == 1 and not _is_bounded(geometry):
+    box = _box(cells, geometry, _anchor_unit(geometry))
+    if box is not None:
+        step = coarser_spacing(cells.spacing, geometry.stride)
+        ones = (1,) * cells.dimension
+        found = kernels.generate(floored(cells.coordinates, step), (0,) * cells.dimension, ones, ones, box)
+        return _coarse_cells(found, cells, geometry)
+    if max(geometry.stride) == 1:
         return cells
     coarse = blocks(cells, geometry.stride)
-    return _coarse_cells(coarse._sorted, cells, geometry) if geometry.contract or _is_bounded(geometry) else coarse
+    return _coarse_cells(coarse._sorted, cells, geometry) if geometry.contract else coarse
 
 
-def covering(cells: Cells, geometry: Geometry) -> Cells:
-    """Every coarse cell whose window holds one of the cells."""
+def covering(cells: Cells, geometry: Geometry, box: Tensor | None = None) -> Cells:
+    """Every coarse cell whose window holds one of the cells.
+
+    A rule whose bounds depend on the data calls this with a `box`, which takes the place of the geometry's bounds: an
+    int64 `(2, D)` tensor of the least coordinates, and of one more than the greatest.
+    """
     check_dimension(cells, geometry)
+    unit = _anchor_unit(geometry)
+    box = _box(cells, geometry, unit) if box is None else box * uploaded(unit, box)
     step = coarser_spacing(cells.spacing, geometry.stride)
-    found = kernels.generate(cells.coordinates, geometry._reach, negated(cells.spacing), step)
+    found = kernels.generate(cells.coordinates, geometry._reach, negated(cells.spacing), step, box)
     return _coarse_cells(found, cells, geometry)
 
 
@@ -97,5 +108,6 @@ def spread(cells: Cells, geometry: Geometry) -> Cells:
     """Every fine cell in the window of one of the coarse cells: the rule of a transposed layer that makes its own."""
     check_dimension(cells, geometry)
     spacing = geometry.finer(cells.spacing)
-    found = kernels.generate(anchors(cells, geometry).cells, geometry._reach, spacing, (1,) * cells.dimension)
-    return Cells(_inside(found.cells, geometry) if _is_bounded(geometry) else found, spacing)
+    ones = (1,) * cells.dimension
+    box = _box(cells, geometry, ones)
+    return Cells(kernels.generate(anchors(cells, geometry).cells, geometry._reach, spacing, ones, box), spacing)
