@@ -1,4 +1,4 @@
-"""Run the examples in the docstrings of one package, in empty folders: `python -m tools.manual.doctests hypervox-nn`."""
+"""Run the examples in one package's docstrings, in empty folders: `python -m tools.manual.doctests hypervox-nn`."""
 
 import doctest
 import importlib
