@@ -1,10 +1,7 @@
-"""Generic code reaches a back end only through `load_backend`."""
+"""Triton and the C++ extension each have one way in."""
 
 import ast
-import pickle
 from pathlib import Path
-
-import pytest
 
 from hypervox import kernels
 
@@ -19,16 +16,15 @@ def imported_names(path):
                 yield from name.split(".")
 
 
-def test_only_the_loader_and_the_public_names_import_a_fast_back_end():
-    importers = {
-        path.relative_to(PACKAGE).as_posix()
-        for path in PACKAGE.rglob("*.py")
-        if path.parent.name != "cpu" and {"cpu", "cuda", "_native"} & set(imported_names(path))
+def importers(*names):
+    return {
+        path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py") if {*names} & set(imported_names(path))
     }
-    assert importers == {"__init__.py", "_backends.py"}
 
 
-@pytest.mark.parametrize("former", ["_sets.CellSet", "_maps.KernelMap", "_rows.relu", "_convolution.convolution"])
-def test_names_in_pickles_of_the_first_release_load(former):
-    module, name = former.split(".")
-    assert pickle.loads(f"chypervox.kernels.{module}\n{name}\n.".encode()) is getattr(kernels, name)
+def test_only_the_loader_imports_the_triton_back_end():
+    assert importers("cuda") == {"_backends.py"}
+
+
+def test_only_the_cpu_back_end_imports_the_extension():
+    assert {path.partition("/")[0] for path in importers("_native")} == {"cpu"}

@@ -1,4 +1,4 @@
-"""Weights that are packed once still follow every change that they promise to."""
+"""A snapshot is packed once, and the weight that it was taken from is never stale."""
 
 import pytest
 import torch
@@ -26,31 +26,43 @@ def draw(dtype=torch.float32):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16])
-def test_a_kept_weight_follows_edits_maps_and_instruction_sets(agrees, dtype):
-    kernels.keep_packed(weight := draw(dtype))
+def test_a_snapshot_follows_maps_instruction_sets_and_conversions(agrees, dtype):
+    snapshot = kernels.keep_packed(draw(dtype))
     for name in 2 * narrow_tiles("bfloat16"):
         with implementation(name):
-            assert agrees(weight) and agrees(weight, mirrored=True) and agrees(weight)
-    weight[3].neg_()
-    assert agrees(weight)
+            assert agrees(snapshot) and agrees(snapshot, mirrored=True) and agrees(snapshot)
+    snapshot[3].neg_()
+    assert agrees(snapshot)
     for _ in range(3):  # The allocator may hand the first address out again.
-        weight.data = draw(dtype)
-        weight.data = draw(dtype)
-        assert agrees(weight)
+        snapshot.data = draw(dtype)
+        snapshot.data = draw(dtype)
+        assert agrees(snapshot)
 
 
-def test_only_a_kept_weight_misses_an_untraced_edit(agrees):
-    plain, kept = draw(), draw()
-    kernels.keep_packed(kept)
-    for weight in (plain, kept):
-        assert agrees(weight)
-        weight.data.neg_()
-    assert agrees(plain) and not agrees(kept)
-    kernels.keep_packed(kept)
-    assert agrees(kept)
+def fused_step(weight):
+    weight.grad = torch.ones_like(weight)
+    torch.optim.SGD([weight], lr=1, fused=True).step()
 
 
-def test_an_inference_tensor_is_never_kept(agrees):
+@pytest.mark.parametrize("edit", [fused_step, lambda w: w.data[5, 6, 7].add_(1), lambda w: w.detach().numpy().fill(2)])
+def test_an_untraced_edit_reaches_the_weight_and_leaves_the_snapshot(agrees, edit):
+    weight = torch.nn.Parameter(draw().contiguous())
+    before = weight.detach().clone()
+    snapshot = kernels.keep_packed(weight)
+    assert agrees(weight) and agrees(snapshot)
+    edit(weight)
+    assert not torch.equal(weight, before) and agrees(weight)
+    assert torch.equal(snapshot, before) and agrees(snapshot)
+
+
+def test_a_snapshot_is_packed_once(agrees):
+    snapshot = kernels.keep_packed(draw())
+    assert agrees(snapshot)
+    snapshot.data.neg_()  # Forbidden, and so a way to see that it is not read again.
+    assert not agrees(snapshot)
+
+
+def test_a_snapshot_taken_in_inference_mode_counts_edits(agrees):
     with torch.inference_mode():
-        kernels.keep_packed(weight := draw())
-        assert agrees(weight) and agrees(weight.neg_())
+        snapshot = kernels.keep_packed(draw())
+        assert agrees(snapshot) and agrees(snapshot.neg_())

@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from hypervox import kernels
+from hypervox.kernels import _registry, internals
 
 OFFSETS, ROWS, CHANNELS = (0, 0, 1, 0, -1, 1), 7, 3
 CELLS = torch.tensor([[0, 1, 1], [0, 0, 0], [0, 1, 0], [0, 0, 1], [0, 2, 0], [1, 0, 0], [0, 5, 5]], dtype=torch.int32)
@@ -242,13 +243,65 @@ def test_flops_count_the_pairs_that_exist(case, backend):
 
 @pytest.mark.parametrize("first", ["torch.utils.flop_counter", "hypervox.kernels"])
 def test_flops_are_counted_whichever_is_imported_first(first):
+    """Both counters are older than the first call, which comes as an exported program's does."""
     script = f"""
-import {first}, torch, hypervox.kernels
-from torch.utils.flop_counter import flop_registry
-inputs = torch.ones(5, 2), torch.ones(1, 2, 3), None, None, False, [], False, [], False, "cpp"
-print(flop_registry[torch.ops.hypervox.convolution](*inputs))
+import {first}, sys, torch, hypervox.kernels
+from torch.utils.flop_counter import FlopCounterMode
+assert not any(type(finder).__module__.startswith("hypervox") for finder in sys.meta_path)
+convolution = torch.ops.hypervox.convolution
+own_formula = FlopCounterMode(display=False, custom_mapping={{convolution: lambda *_, **__: 7}})
+for counter in (FlopCounterMode(display=False), FlopCounterMode(display=False), own_formula):
+    with torch.inference_mode(), counter:
+        convolution(torch.ones(5, 2), torch.ones(1, 2, 3), None, None, False, [], False, [], False, "cpp")
+    print(counter.get_total_flops())
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["60"]
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["60", "60", "7"]
+
+
+class Lacking:
+    """A module of torch without one of its names. Torch's own code keeps the whole module."""
+
+    def __init__(self, module, path):
+        self.module = module
+        self.name, _, self.rest = path.partition(".")
+
+    def __getattr__(self, name):
+        if name != self.name:
+            return getattr(self.module, name)
+        if not self.rest:
+            raise AttributeError(name)
+        return Lacking(getattr(self.module, name), self.rest)
+
+
+SHORT_CUT_NAMES = [
+    (_registry, "torch", "_C._len_torch_dispatch_stack"),
+    (_registry, "torch", "_C._get_tracing_state"),
+    (_registry, "torch", "_C._has_storage"),
+    (_registry, "torch", "_is_functional_tensor"),
+    (internals, "torch", "_C._is_torch_function_mode_enabled"),
+    (internals, "forward_ad", "_current_level"),
+    (internals, "profiler", "_is_profiler_enabled"),
+]
+
+
+@pytest.mark.parametrize(("user", "module", "path"), SHORT_CUT_NAMES, ids=[path for *_, path in SHORT_CUT_NAMES])
+def test_a_torch_that_lacks_a_private_name_gets_the_dispatcher(monkeypatch, user, module, path):
+    def gradients(f):
+        inputs = leaves(inputs_of("block"))
+        return torch.autograd.grad(loss(f)(*inputs), inputs)
+
+    def redispatch(operator, *inputs, original=internals.redispatch_below_autograd):
+        dispatched.add(operator)
+        return original(operator, *inputs)
+
+    dispatched = set()
+    monkeypatch.setattr(internals, "redispatch_below_autograd", redispatch)
+    ours, dense, _ = CASES["block"]
+    gradients(ours)
+    assert not dispatched
+    monkeypatch.setattr(user, module, Lacking(getattr(user, module), path))
+    torch.testing.assert_close(gradients(ours), gradients(dense))
+    assert torch.ops.hypervox.convolution.default in dispatched
 
 
 def run_every_operator():

@@ -9,9 +9,7 @@ from ._values import CellSet, KernelMap, Weights
 from .cpu.instructions import instruction_set, instruction_sets, narrow_instructions, use_instruction_set
 from .cpu.packing import keep_packed
 from .int8.weights import Int8Weights
-from .ops.add import add
 from .ops.batch_norm import batch_norm
-from .ops.concatenate import concatenate
 from .ops.convolution import convolution
 from .ops.gather_reduce import gather_reduce
 from .ops.generate import generate
@@ -19,12 +17,12 @@ from .ops.groups import group_reduce, group_softmax
 from .ops.kernel_map import kernel_map
 from .ops.near_points import near_points
 from .ops.neighbour_table import lookup, neighbour_table
-from .ops.relu import relu
-from .ops.scatter_sum import scatter_sum
+from .ops.rows import add, concatenate, relu
 from .ops.segments import segments
 from .ops.sort_order import cell_set
 from .ops.stride import stride
 from .ops.unique import unique
+from .ops.weighted_sums import scatter_sum
 
 __all__ = [
     "CellSet",

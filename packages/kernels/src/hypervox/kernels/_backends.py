@@ -13,6 +13,7 @@ import torch
 
 from ._protocol import Backend
 from ._support import triton_obstacle
+from .internals import mark_constant
 
 _forced: str | None = None
 _chosen: dict[torch.device, str] = {}
@@ -35,6 +36,7 @@ def load_backend(name: str) -> Backend:
     raise ValueError(f"unknown back end {name!r}: choose from cpp, reference, triton")
 
 
+@mark_constant
 def _accelerator_backend(device: torch.device) -> str:
     if device not in _chosen:
         obstacle = triton_obstacle(device)
@@ -43,10 +45,6 @@ def _accelerator_backend(device: torch.device) -> str:
             message = f"hypervox has no fast kernels for {device} ({obstacle}); the slower reference runs instead"
             warnings.warn(message, stacklevel=3)
     return _chosen[device]
-
-
-# What `torch.compiler.assume_constant_result` does, without its import of the compiler and of Triton.
-_accelerator_backend._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def backend_for(device: torch.device) -> str:
@@ -61,7 +59,8 @@ def use_backend(name: str) -> Iterator[None]:
     """Make every thread use the named back end for new sets and maps, to test it or to compare with it."""
     global _forced
     load_backend(name)
-    previous, _forced = _forced, name
+    previous = _forced
+    _forced = name
     try:
         yield
     finally:

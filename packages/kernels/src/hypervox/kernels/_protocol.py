@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from ._values import Ending, Norm
@@ -100,17 +99,6 @@ class Backend(Protocol):
 
     def count_pairs(self, parts: Sequence[Tensor]) -> int: ...
 
-    # These stand in for torch's own functions outside traces, and bring their own derivatives. They ask `is_eager`
-    # before they read a tensor's memory.
-
-    def add(self, first: Tensor, second: Tensor) -> Tensor: ...
-
-    def cast(self, values: Tensor, dtype: torch.dtype) -> Tensor: ...
-
-    def concatenate(self, parts: Sequence[Tensor]) -> Tensor: ...
-
-    def relu(self, features: Tensor, inplace: bool) -> Tensor: ...
+    # This is no registered operator. It stands in for torch's own outside traces, and brings its own derivative.
 
     def batch_norm(self, features: Tensor, norm: Norm, residual: Tensor | None, relu: bool) -> Tensor: ...
-
-    def drop_saved(self, output: Tensor, saved: Tensor) -> None: ...

@@ -6,18 +6,17 @@ from collections.abc import Callable
 from itertools import compress
 from typing import Any, ParamSpec, TypeVar, cast
 
+# The functions of `internals` that look for a dispatch mode are handed this module's `torch` at each call. The imitated
+# GPU of the tests is itself a dispatch mode, and hides from us by replacing that global.
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad, profiler
-from torch.utils._pytree import tree_map
 
+from . import _flops, internals
 from ._autograd import Derivatives
-from ._flops import register_flops
+from .internals import Operator, tree_map
 
 _LIBRARY = torch.library.Library("hypervox", "DEF")
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_LISTS = (list, tuple)
-_has_storage, _is_functional = torch._C._has_storage, torch._is_functional_tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,43 +24,19 @@ R = TypeVar("R")
 
 def is_traced(tensor: Tensor) -> bool:
     """Whether the tensor's sizes may be symbols, or a program may be recorded for other sizes."""
-    return _is_recording() or type(tensor) not in _PLAIN_TYPES or tensor.is_meta
+    if torch.compiler.is_compiling() or internals.is_recording(torch):
+        return True
+    return type(tensor) not in _PLAIN_TYPES or tensor.is_meta
 
 
-def _is_recording() -> bool:
-    return bool(torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+def is_eager(*tensors: Tensor | None) -> bool:
+    """Whether a kernel may read the tensors' memory: nothing records, transforms or carries tangents."""
+    return not torch.compiler.is_compiling() and internals.are_plain(torch, tensors)
 
 
-def is_eager(*values: Any) -> bool:
-    """Whether a kernel may read the tensors' memory: nothing records, transforms or carries tangents.
-
-    A list stands for its first item. Every layer asks this, so it is one loop with no calls in Python.
-    """
-    if _is_recording() or torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-        return False
-    for value in values:
-        if value is None:
-            continue
-        if type(value) in _LISTS and value:
-            value = value[0]
-        if type(value) is torch.nn.Parameter and not value.is_meta:
-            continue
-        if type(value) is Tensor:
-            # The wrappers of `torch.func` have the plain type, and may outlive their transform in a cache.
-            if value.is_meta or not _has_storage(value) or value._is_zerotensor() or _is_functional(value):
-                return False
-        elif isinstance(value, Tensor):
-            return False
-    return True
-
-
-def _is_watched() -> bool:
-    return profiler._is_profiler_enabled or torch._C._is_torch_function_mode_enabled()
-
-
-def profiled(name: str) -> contextlib.AbstractContextManager[Any]:
+def profiled(name: str) -> contextlib.AbstractContextManager[object]:
     """Name, for a running profiler, work that is no registered operator."""
-    return profiler.record_function(f"hypervox::{name}") if profiler._is_profiler_enabled else contextlib.nullcontext()
+    return torch.profiler.record_function(f"hypervox::{name}") if internals.is_observed() else contextlib.nullcontext()
 
 
 def needs_gradient(*tensors: Tensor) -> bool:
@@ -69,14 +44,18 @@ def needs_gradient(*tensors: Tensor) -> bool:
 
     `requires_grad` alone cannot tell: inside `torch.func` it speaks only of the innermost transform.
     """
-    return torch.is_grad_enabled() and (
-        any(tensor.requires_grad for tensor in tensors)
-        or (not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active())
-    )
+    if not torch.is_grad_enabled():
+        return False
+    for tensor in tensors:
+        if tensor.requires_grad:
+            return True
+    return not torch.compiler.is_compiling() and internals.are_transforms_active()
 
 
-def _map_in_turn(operator: Any, batch: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Any, Any]:
-    def item(place: int) -> Any:
+def _map_in_turn(operator: Operator, batch: Any, axes: tuple[object, ...], *inputs: Any) -> tuple[object, object]:
+    """The rule for `vmap`: one call for each item."""
+
+    def item(place: int) -> object:
         return operator(
             *(x.select(axis, place) if isinstance(axis, int) else x for x, axis in zip(inputs, axes, strict=True))
         )
@@ -85,47 +64,58 @@ def _map_in_turn(operator: Any, batch: Any, axes: tuple[Any, ...], *inputs: Any)
     return results, tree_map(lambda _: 0, results)
 
 
-def _refuse_mapping(operator: Any, *_: object) -> None:
+def _refuse_mapping(operator: Operator, *_: object) -> None:
     raise NotImplementedError(
         f"vmap cannot map {operator.name()} over coordinates, since each item would have rows of its own: "
         "map over features or weights, or join the samples by their batch index"
     )
 
 
-def _with_lists(operator: Any, run: Callable[..., R], with_keyset: bool = False) -> Callable[..., R]:
-    """An AOTInductor package passes None for an empty list of tensors."""
-    is_list = [False] * with_keyset + [isinstance(given.type, torch.ListType) for given in operator._schema.arguments]
-    return lambda *inputs: run(*([] if x is None and listed else x for x, listed in zip(inputs, is_list, strict=True)))
+def _as_kernel(operator: Operator, run: Callable[..., R], with_keyset: bool = False) -> Callable[..., R]:
+    """`run`, for the dispatcher to call."""
+    arguments = internals.schema_of(operator).arguments
+    is_list = [False] * with_keyset + [isinstance(argument.type, torch.ListType) for argument in arguments]
+
+    def kernel(*inputs: object) -> R:
+        _flops.hand_over()
+        # An AOTInductor package passes None for an empty list of tensors.
+        return run(*([] if x is None and listed else x for x, listed in zip(inputs, is_list, strict=True)))
+
+    return kernel
 
 
 def define(
     schema: str,
     run: Callable[P, R],
-    fake: Callable[P, R],
-    derivatives: Derivatives[P, R] | None = None,
-    flops: Callable[P, int] | None = None,
+    fake: Callable[..., R],
+    derivatives: Derivatives | None = None,
+    flops: Callable[..., int] | None = None,
 ) -> Callable[P, R]:
     """Register `hypervox::<schema>` and return a function that calls it with positional arguments.
 
-    An eager call that nothing watches skips the dispatcher, which costs more than a small kernel does.
+    `fake` gives empty results of the right shapes, for tracers, and `flops` counts a call's arithmetic. Both take the
+    arguments of `run`. An eager call that nothing watches skips the dispatcher, which costs more than a small kernel
+    does.
     """
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     operator = getattr(torch.ops.hypervox, name).default
-    _LIBRARY.impl(name, _with_lists(operator, run), "CompositeExplicitAutograd")
+    fake = _as_kernel(operator, fake)
+    _LIBRARY.impl(name, _as_kernel(operator, run), "CompositeExplicitAutograd")
     torch.library.register_fake(operator, fake, lib=_LIBRARY)
     mapping = _map_in_turn if derivatives else _refuse_mapping
     torch.library.register_vmap(operator, functools.partial(mapping, operator), lib=_LIBRARY)
-    register_flops(operator, flops)
+    _flops.register(operator, flops)
     direct: Callable[..., R] = run
     if derivatives:
         direct, dispatched = derivatives.attach(operator, run)
-        _LIBRARY.impl(name, _with_lists(operator, dispatched, True), "Autograd", with_keyset=True)
+        _LIBRARY.impl(name, _as_kernel(operator, dispatched, with_keyset=True), "Autograd", with_keyset=True)
 
-    holds_tensors = ["Tensor" in str(argument.type) for argument in operator._schema.arguments]
+    holds_tensors = ["Tensor" in str(argument.type) for argument in internals.schema_of(operator).arguments]
 
-    def call(*inputs: Any) -> R:
-        if not torch.compiler.is_compiling() and is_eager(*compress(inputs, holds_tensors)) and not _is_watched():
-            return direct(*inputs)
-        return operator(*inputs)
+    def call(*inputs: object) -> R:
+        is_watched = torch.compiler.is_compiling() or internals.is_observed()
+        if is_watched or not internals.are_plain(torch, compress(inputs, holds_tensors)):
+            return operator(*inputs)
+        return direct(*inputs)
 
     return cast(Callable[P, R], call)

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+Parts = Sequence[Tensor]  # The tensors of a `KernelMap`.
+
 
 class CellSet(NamedTuple):
     """Coordinates in the order of their features' rows, and the int32 permutation that sorts them."""
@@ -21,11 +23,11 @@ class KernelMap(NamedTuple):
     """
 
     backend: str
-    parts: Sequence[Tensor]
+    parts: Parts
     mirrored: bool = False
 
     def mirror(self) -> "KernelMap":
-        """The reverse of a map from a set to itself whose offsets, read backwards, are their own negatives."""
+        """The reverse of a submanifold map whose offsets, read backwards, are their own negatives."""
         return KernelMap(self.backend, self.parts, not self.mirrored)
 
 

@@ -2,59 +2,52 @@
 
 This module is for hypervox's own packages, not for users' programs: it changes whenever torch does. When a new torch
 moves one of these names, this is the only file to edit. `torch.compile` can trace what the layers use of it.
+`__all__` lists what the other packages take; the rest serves `hypervox.kernels` itself.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch._ops import OpOverload as Operator
+from torch._functorch import pyfunctorch, utils
+from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad, profiler
-from torch.autograd.function import _SingleLevelFunction as SingleLevelFunction
-from torch.autograd.graph import Node
 from torch.nn.modules import module as _all_modules
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNormBase
-from torch.utils._pytree import register_pytree_node, tree_map, tree_map_only
+from torch.utils import _python_dispatch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map, tree_map_only
 
 __all__ = [
     "ASSERT_ASYNC_OPERATOR",
     "BatchNormBase",
-    "Operator",
-    "SingleLevelFunction",
-    "after_backward_pass",
+    "ConvertingModule",
+    "LoadingModule",
     "are_transforms_active",
     "assert_async",
     "build_for_cache",
     "check",
     "check_value",
-    "current_backward_pass",
     "edit_count",
-    "enable_single_level_autograd_function",
     "fan_of",
     "has_global_hooks",
     "has_hooks",
-    "is_forward_mode_enabled",
-    "is_profiling",
-    "is_view",
     "make_wrapper_subclass",
-    "mark_constant",
     "member",
     "own_parameters",
-    "recompute_saved_tensor",
-    "redispatch_below_autograd",
     "register_pytree_node",
-    "schema_of",
-    "set_forward_mode_enabled",
     "submodules",
+    "tree_leaves",
     "tree_map",
     "tree_map_only",
     "without_subclass_overrides",
 ]
 
 _Value = TypeVar("_Value")
+_LISTS = (list, tuple)
 
 # Checks that become part of a traced program.
 
@@ -104,11 +97,36 @@ def has_global_hooks() -> bool:
     )
 
 
+class LoadingModule(nn.Module):
+    """A module that sees a state before `load_state_dict` reads its part, with no hook."""
+
+    def before_loading(self, state: dict[str, Any], prefix: str) -> None:
+        """Check or change the entries that start with `prefix`."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        self.before_loading(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+class ConvertingModule(nn.Module):
+    """A module that decides for itself what `to`, `half` and their like do to its tensors."""
+
+    def convert(self, conversion: Callable[[Tensor], Tensor]) -> None:
+        super()._apply(conversion)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        self.convert(fn)
+        return self
+
+
 # Tensors.
 
 is_view = Tensor._is_view
 make_wrapper_subclass = Tensor._make_wrapper_subclass  # (class, shape, dtype=, device=): a tensor with no memory.
 without_subclass_overrides = torch._C.DisableTorchFunctionSubclass  # A context that skips `__torch_function__`.
+forbid_data_pointer = torch._C._set_throw_on_mutable_data_ptr  # (tensor): C++ that asks for its memory gets an error.
+lazy_clone = torch._lazy_clone  # (tensor): a RuntimeError unless torch's own allocator made its storage.
+is_copy_on_write = torch._C._is_cow_tensor  # (tensor): true from `lazy_clone` until anything may have written to it.
 
 
 def edit_count(tensor: Tensor) -> int | None:
@@ -121,18 +139,26 @@ def edit_count(tensor: Tensor) -> int | None:
 
 # Autograd.
 
+SingleLevelFunction = torch.autograd.function._SingleLevelFunction  # The one kind that may run in the dispatcher.
+allow_single_level_functions = utils.enable_single_level_autograd_function  # They need it inside `torch.func`.
 current_backward_pass = torch._C._current_graph_task_id  # A number for the running backward pass, or -1.
 after_backward_pass = torch.autograd.Variable._execution_engine.queue_callback  # (function to call as that ends)
 is_forward_mode_enabled = torch._C._is_fwd_grad_enabled
 set_forward_mode_enabled = forward_ad._set_fwd_grad_enabled
 
 
-def recompute_saved_tensor(node: Node, compute: Callable[[], Tensor]) -> None:
-    """Free the first tensor that a custom Function's `node` saved. The backward pass calls `compute` for it."""
-    node._raw_saved_tensors[0].register_hooks(lambda _: None, lambda _: compute())  # type: ignore[attr-defined]
+def recompute_saved_tensor(node: Any, compute: Callable[[], Tensor]) -> bool:
+    """Free the first tensor that a Function's `node` saved, for `compute` to give again. Says whether it could."""
+    try:
+        node._raw_saved_tensors[0].register_hooks(lambda _: None, lambda _: compute())
+    except RuntimeError:  # It has been freed, or hooks such as checkpointing's have it already.
+        return False
+    return True
 
 
 # Operators and the compiler.
+
+Operator: TypeAlias = torch._ops.OpOverload
 
 
 def schema_of(operator: Operator) -> torch.FunctionSchema:
@@ -151,23 +177,97 @@ def mark_constant(function: _Value) -> _Value:
     return function
 
 
-# What watches a call.
+# What watches a call. These decide whether an operator may skip the dispatcher. If torch lacks one of the names that
+# they read, they give the answer that leads through the dispatcher, which is slower and always right.
 
-are_transforms_active = torch._C._are_functorch_transforms_active  # Whether this runs inside `torch.func`.
-
-
-def is_profiling() -> bool:
-    return profiler._is_profiler_enabled
+are_transforms_active = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)  # Those of `torch.func`.
 
 
-def build_for_cache(build: Callable[[], _Value], sources: Iterable[Tensor]) -> _Value:
-    """Run ``build()``, whose result will be cached, from the tensors `sources`.
+def is_recording(torch: ModuleType) -> bool:
+    """Whether a dispatch mode or `torch.jit.trace` is on. `_registry` says why it passes its own `torch`."""
+    try:
+        return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+    except AttributeError:
+        return True
 
-    The result may outlive a `torch.func` transform, if its sources were made outside that.
+
+def are_plain(torch: ModuleType, values: Iterable[object]) -> bool:
+    """Whether nothing records, transforms or carries tangents, and the tensors among `values` hold their own data.
+
+    A list stands for its first item. Every layer asks this, so it is one loop that calls no Python function.
     """
-    if torch.compiler.is_compiling() or not are_transforms_active():
+    try:
+        if torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state():
+            return False
+        if are_transforms_active() or forward_ad._current_level >= 0:
+            return False
+        has_storage = torch._C._has_storage
+        for value in values:
+            if value is None:
+                continue
+            if isinstance(value, _LISTS) and value:
+                value = value[0]
+            if type(value) is nn.Parameter and not value.is_meta:
+                continue
+            if type(value) is Tensor:
+                # The wrappers of `torch.func` have the plain type, and may outlive their transform in a cache.
+                is_wrapper = not has_storage(value) or torch._is_functional_tensor(value)
+                if is_wrapper or value.is_meta or value._is_zerotensor():
+                    return False
+            elif isinstance(value, Tensor):
+                return False
+    except AttributeError:
+        return False
+    return True
+
+
+def is_observed() -> bool:
+    """Whether the profiler or a function mode is on. They see only the calls that go through the dispatcher."""
+    try:
+        return profiler._is_profiler_enabled or torch._C._is_torch_function_mode_enabled()
+    except AttributeError:
+        return True
+
+
+# Caches.
+
+
+def build_for_cache(build: Callable[[], _Value], sources: Sequence[Tensor]) -> _Value:
+    """Run ``build()``, whose result is cached or reused, out of sight of whatever a cache would upset.
+
+    `sources` are the tensors that the result is derived from. The build is hidden from:
+
+    - selective checkpointing, which demands that a recomputation call the same operators as the first pass;
+    - `torch.func` and fake tensors, if the sources were made outside them, so that the result can outlive them.
+
+    Tracers and other dispatch modes see it.
+    """
+    if torch.compiler.is_compiling():
         return build()
-    if any(map(torch._C._functorch.is_functorch_wrapped_tensor, sources)):
+    modes = _python_dispatch._get_current_dispatch_mode_stack()
+    if not modes and not are_transforms_active():
         return build()
-    with temporarily_clear_interpreter_stack():
+    with contextlib.ExitStack() as hidden:
+        if not any(map(torch._C._functorch.is_functorch_wrapped_tensor, sources)):
+            hidden.enter_context(pyfunctorch.temporarily_clear_interpreter_stack())
+        if modes:
+            hidden.callback(_set_dispatch_modes, modes)
+            _set_dispatch_modes(_modes_that_see_builds(modes, sources))
         return build()
+
+
+def _modes_that_see_builds(modes: list[TorchDispatchMode], sources: Sequence[Tensor]) -> list[TorchDispatchMode]:
+    from torch.utils import checkpoint  # Late, since it imports parts of the compiler.
+
+    are_real = bool(sources) and all(type(source) is Tensor for source in sources)
+    if are_real and any(isinstance(mode, FakeTensorMode) for mode in modes):
+        modes = [mode for mode in modes if not mode.is_infra_mode()]  # The fake mode, and any tracer on top of it.
+    selective = (checkpoint._CachingTorchDispatchMode, checkpoint._CachedTorchDispatchMode)
+    return [mode for mode in modes if not isinstance(mode, selective)]
+
+
+def _set_dispatch_modes(modes: list[TorchDispatchMode]) -> None:
+    for _ in _python_dispatch._get_current_dispatch_mode_stack():
+        _python_dispatch._pop_mode()
+    for mode in modes:
+        _python_dispatch._push_mode(mode)

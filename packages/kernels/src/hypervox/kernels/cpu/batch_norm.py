@@ -21,12 +21,12 @@ def batch_norm(features: Tensor, norm: Norm, residual: Tensor | None, relu: bool
 
 
 def _batch_norm(features: Tensor, norm: Norm) -> Tensor:
-    mean, variance, weight, bias, training, momentum, eps, total = norm
-    if total is not None or not _is_ordinary(features, mean, variance, weight, bias, training):
+    if not _is_supported(features, norm):
         return reference.batch_norm(features, norm, None, False)
+    mean, variance, weight, bias, training, momentum, eps, _ = norm
     with profiled("batch_norm"):
         if training or mean is None or variance is None:
-            own_mean, own_variance = _moments(features)
+            own_mean, own_variance = map(torch.from_numpy, _native.moments(array(features), torch.get_num_threads()))
             _track(mean, own_mean, momentum)
             _track(variance, own_variance * (len(features) / (len(features) - 1)), momentum)
             mean, variance = own_mean, own_variance
@@ -35,17 +35,12 @@ def _batch_norm(features: Tensor, norm: Norm) -> Tensor:
         return _normalise(features, weight, bias, mean, variance, eps, training)
 
 
-def _is_ordinary(
-    features: Tensor,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    training: bool,
-) -> bool:
+def _is_supported(features: Tensor, norm: Norm) -> bool:
     """Whether the C++ serves. torch takes the other types, and names the fault in wrong arguments."""
+    mean, variance, weight, bias, training, _, _, total = norm
     return (
-        are_matrices(features)
+        total is None
+        and are_matrices(features)
         and is_eager(mean, variance, weight, bias)
         and features.shape[0] > (1 if training else 0)
         and all(training if running is None else not running.requires_grad for running in (mean, variance))
@@ -63,22 +58,17 @@ def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> N
         running.data.add_((value - running) * momentum)
 
 
-def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    mean, variance = _native.moments(array(features), torch.get_num_threads())
-    return torch.from_numpy(mean), torch.from_numpy(variance)
-
-
 def _normalise(
     features: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, eps: float, own_moments: bool
 ) -> Tensor:
     """``(features - mean) / sqrt(variance + eps) * weight + bias``. With `own_moments`, those are the features'."""
-    inverse_spread = (variance + eps).rsqrt()
-    scale = inverse_spread * weight.detach()
+    inverse_std = (variance + eps).rsqrt()
+    scale = inverse_std * weight.detach()
     if not (torch.is_grad_enabled() and (features.requires_grad or weight.requires_grad or bias.requires_grad)):
         return Affine(features, mean, scale, bias).values()
     # A running mean, like the bias, may change in place before the backward pass.
     affine = Affine(features.detach(), mean.clone(), scale, bias.detach().clone())
-    out = _Normalise.apply(features, weight, bias, affine.mean, inverse_spread, eps, own_moments, [affine.values()])
+    out = _Normalise.apply(features, weight, bias, affine.mean, inverse_std, eps, own_moments, [affine.values()])
     note_norm(out, affine)
     return out
 
@@ -93,29 +83,31 @@ class _Normalise(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         mean: Tensor,
-        inverse_spread: Tensor,
+        inverse_std: Tensor,
         eps: float,
         own_moments: bool,
         values: list[Tensor],
     ) -> Tensor:
-        ctx.eps, ctx.own_moments = eps, own_moments
-        ctx.save_for_backward(features, weight, mean, inverse_spread)
+        ctx.eps = eps
+        ctx.own_moments = own_moments
+        ctx.save_for_backward(features, weight, mean, inverse_std)
         return values[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, mean, inverse_spread = ctx.saved_tensors
+        features, weight, mean, inverse_std = ctx.saved_tensors
         if torch.is_grad_enabled() or not is_eager(gradient, features):  # Then torch must see every step.
-            moments = None if ctx.own_moments else (mean, inverse_spread)
+            moments = None if ctx.own_moments else (mean, inverse_std)
             return *norm_gradients(gradient, features, weight, moments, ctx.eps), None, None, None, None, None
         packed = array(gradient)
         sums = _native.gradient_sums(array(features), packed, array(mean), torch.get_num_threads())
-        total, centred_total = torch.from_numpy(sums[0]), torch.from_numpy(sums[1])
-        gain, found = inverse_spread * weight, empty(features.shape, features.dtype)
+        total, centred_total = map(torch.from_numpy, sums)
+        gain = inverse_std * weight
+        found = empty(features.shape, features.dtype)
         if ctx.own_moments:
             share = gain * (-1 / len(features))
-            arrays = map(array, (features, mean, share * centred_total * inverse_spread**2, share * total))
+            arrays = map(array, (features, mean, share * centred_total * inverse_std**2, share * total))
             _native.input_gradient(*arrays, packed, array(gain), view(found), torch.get_num_threads())
         else:
             torch.mul(gradient, gain, out=found)
-        return found, centred_total * inverse_spread, total, None, None, None, None, None
+        return found, centred_total * inverse_std, total, None, None, None, None, None

@@ -38,30 +38,33 @@ def compute_type(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def view(tensor: Tensor) -> Any:
-    """The tensor as a NumPy array. `Tensor.numpy` would forbid resizing its storage for ever, as FSDP must."""
-    if not tensor.is_cpu or tensor.dtype not in _NUMPY_TYPES:
-        raise TypeError(f"the C++ back end cannot read a tensor of {tensor.dtype} on {tensor.device}")
-    storage, layout = tensor.untyped_storage(), (tensor.storage_offset(), tensor.shape, tensor.stride())
-    return _native.borrow(storage, storage.data_ptr(), storage.nbytes(), _NUMPY_TYPES[tensor.dtype], *layout)
+def array(tensor: Tensor | None, dtype: torch.dtype | None = None, *, any_strides: bool = False) -> Any:
+    """A C-ordered NumPy view of the tensor in `dtype`, or of a copy where there is no such view.
 
-
-def view_of_new(tensor: Tensor) -> Any:
-    """`view` of a result from `empty`. Autograd adds gradients in place only if Python has not seen their storage."""
-    layout = (0, tensor.shape, tensor.stride())
-    return _native.borrow(tensor, tensor.data_ptr(), tensor.nbytes, _NUMPY_TYPES[tensor.dtype], *layout)
-
-
-def array(tensor: Tensor | None, dtype: torch.dtype | None = None) -> Any:
-    """A C-ordered NumPy view of the tensor in `dtype`, or of a copy where there is no such view."""
+    `Tensor.numpy` would forbid resizing the storage for ever, as FSDP must.
+    """
     if tensor is None:
         return None
-    if tensor.is_cpu and (tensor.is_neg() or not tensor.is_contiguous() or dtype not in (None, tensor.dtype)):
-        tensor = empty(tensor.shape, dtype or tensor.dtype).copy_(tensor.detach())
-    return view(tensor)
+    dtype = dtype or tensor.dtype
+    if not tensor.is_cpu or dtype not in _NUMPY_TYPES:
+        raise TypeError(f"the C++ back end cannot read a tensor of {tensor.dtype} on {tensor.device}")
+    if tensor.dtype != dtype or tensor.is_neg() or not (any_strides or tensor.is_contiguous()):
+        tensor = empty(tensor.shape, dtype).copy_(tensor.detach())
+    storage = tensor.untyped_storage()
+    layout = (tensor.storage_offset(), tensor.shape, tensor.stride())
+    return _native.borrow(storage, storage.data_ptr(), storage.nbytes(), _NUMPY_TYPES[dtype], *layout)
 
 
-def as_tensor(values: object) -> Tensor:
+def view(result: Tensor) -> np.ndarray:
+    """A new tensor from `empty`, for the C++ to fill.
+
+    Unlike `array` this leaves the storage alone: autograd adds gradients in place only if Python has not seen theirs.
+    """
+    layout = (0, result.shape, result.stride())
+    return _native.borrow(result, result.data_ptr(), result.nbytes, _NUMPY_TYPES[result.dtype], *layout)
+
+
+def as_tensor(values: np.ndarray) -> Tensor:
     tensor = torch.from_numpy(values)
     # NumPy gives an empty array strides of 0, which tracing does not expect.
     return tensor if tensor.numel() else tensor.new_empty(tensor.shape)

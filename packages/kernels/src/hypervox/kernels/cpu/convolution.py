@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .buffers import array, compute_type, empty, storage_type, view, view_of_new
+from .buffers import array, compute_type, empty, storage_type, view
 from .maps import BLOCK_ROWS
 from .packing import packed_form
 
@@ -22,16 +22,16 @@ def convolution(
 ) -> Tensor:
     dtype = storage_type(features.dtype)
     out = empty((len(parts[0] if parts else features), weight.shape[2]), dtype)
-    weights = view(weight.to(dtype).resolve_neg())  # Packing reads any strides.
+    weights = array(weight.to(dtype), any_strides=True)
     _native.convolve(
         array(features, dtype),
         weights[::-1] if mirrored else weights,
         array(bias, dtype),
         array(residual, dtype),
         relu,
-        [array(part) for part in parts],
+        list(map(array, parts)),
         BLOCK_ROWS,
-        view_of_new(out),
+        view(out),
         torch.get_num_threads(),
         None if mirrored else packed_form(weight),
     )
@@ -44,7 +44,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
     _native.weight_gradient(
         array(features, dtype),
         array(gradient, dtype),
-        [array(part) for part in parts],
+        list(map(array, parts)),
         BLOCK_ROWS,
         mirrored,
         view(out),

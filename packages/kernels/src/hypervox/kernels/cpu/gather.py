@@ -1,7 +1,5 @@
 """Launchers of the C++ gather and reduce. `reference/gather.py` has the contract."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -11,10 +9,6 @@ from .buffers import array, compute_type, empty, view
 
 def _outputs(index: Tensor, starts: Tensor | None) -> int:
     return len(index) if starts is None else max(len(starts) - 1, 0)
-
-
-def _links(index: Tensor, starts: Tensor | None) -> tuple[Any, Any]:
-    return array(index), array(starts)
 
 
 def gather_sum(
@@ -28,10 +22,9 @@ def gather_sum(
 ) -> Tensor:
     dtype = compute_type(features.dtype)
     out = empty((_outputs(index, starts), features.shape[1]), dtype)
-    factors = array(entries), array(weights, dtype), array(chosen)
-    _native.gather_sum(
-        array(features, dtype), *_links(index, starts), *factors, mean, view(out), torch.get_num_threads()
-    )
+    links = (array(index), array(starts), array(entries))
+    factors = (array(weights, dtype), array(chosen))
+    _native.gather_sum(array(features, dtype), *links, *factors, mean, view(out), torch.get_num_threads())
     return out.to(features.dtype)
 
 
@@ -40,7 +33,7 @@ def gather_max(features: Tensor, index: Tensor, starts: Tensor | None, track: bo
     out = empty((_outputs(index, starts), features.shape[1]), dtype)
     chosen = empty((len(out) if track else 0, features.shape[1]), torch.int32)
     results = view(out), view(chosen) if track else None
-    _native.gather_max(array(features, dtype), *_links(index, starts), *results, torch.get_num_threads())
+    _native.gather_max(array(features, dtype), array(index), array(starts), *results, torch.get_num_threads())
     return out.to(features.dtype), chosen
 
 
@@ -49,13 +42,12 @@ def gather_products(
 ) -> Tensor:
     dtype = compute_type(features.dtype)
     out = empty((index.shape[1], features.shape[1]) if per_channel else (index.numel(),), dtype)
-    _native.gather_products(
-        array(features, dtype), array(gradient, dtype), *_links(index, starts), view(out), torch.get_num_threads()
-    )
+    factors = (array(features, dtype), array(gradient, dtype))
+    _native.gather_products(*factors, array(index), array(starts), view(out), torch.get_num_threads())
     return out
 
 
 def reverse_links(index: Tensor, starts: Tensor | None, rows: int) -> tuple[Tensor, Tensor, Tensor]:
     readers, bounds, entries = (empty((size,), torch.int32) for size in (index.numel(), rows + 1, index.numel()))
-    _native.reverse_links(*_links(index, starts), view(readers), view(bounds), view(entries))
+    _native.reverse_links(array(index), array(starts), view(readers), view(bounds), view(entries))
     return readers, bounds, entries

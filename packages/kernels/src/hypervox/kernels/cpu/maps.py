@@ -15,24 +15,6 @@ from .buffers import array, as_tensor
 BLOCK_ROWS = 1024
 
 
-def _search(
-    source: Tensor,
-    source_order: Tensor,
-    target: Tensor,
-    target_order: Tensor,
-    offsets: Sequence[int],
-    scale: Sequence[int],
-) -> dict[str, Any]:
-    return {
-        "source": array(source),
-        "source_order": array(source_order),
-        "target": array(target),
-        "target_order": array(target_order),
-        "offsets": offset_rows(offsets, scale),
-        "threads": torch.get_num_threads(),
-    }
-
-
 def neighbour_table(
     source: Tensor,
     source_order: Tensor,
@@ -41,7 +23,8 @@ def neighbour_table(
     offsets: Sequence[int],
     scale: Sequence[int],
 ) -> Tensor:
-    return as_tensor(coords.neighbour_table(**_search(source, source_order, target, target_order, offsets, scale)))
+    options = _options(source_order, target_order)
+    return as_tensor(coords.neighbour_table(array(source), array(target), offset_rows(offsets, scale), **options))
 
 
 def kernel_map(
@@ -53,10 +36,15 @@ def kernel_map(
     scale: Sequence[int],
     training: bool,
 ) -> list[Tensor]:
-    search = _search(source, source_order, target, target_order, offsets, scale)
-    order, *pairs = coords.neighbour_pairs(**search, block_rows=BLOCK_ROWS)
+    options = _options(source_order, target_order) | {"block_rows": BLOCK_ROWS}
+    order, *pairs = coords.neighbour_pairs(array(source), array(target), offset_rows(offsets, scale), **options)
     # An operator's results may not alias its inputs.
     return [as_tensor(part) for part in (order.copy(), *pairs)]
+
+
+def _options(source_order: Tensor, target_order: Tensor) -> dict[str, Any]:
+    orders = {"source_order": array(source_order), "target_order": array(target_order)}
+    return {**orders, "threads": torch.get_num_threads()}
 
 
 def fake_kernel_map(target: Tensor, volume: int, training: bool) -> list[Tensor]:

@@ -1,31 +1,42 @@
 """Weights that are packed for the C++ tiles once, and not at each call."""
 
-from typing import Any
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import _native
+from .. import _native, internals
+
+
+class _Packed(NamedTuple):
+    stamp: tuple[object, ...]  # Changes with any edit or conversion that torch knows of.
+    weights: object  # The packed form, which the C++ fills in.
+    storage: torch.UntypedStorage  # Held, so that no other can take its address.
+
 
 _kept = WeakIdKeyDictionary()
 
 
-def keep_packed(weight: Tensor) -> None:
-    """Let `convolution` on a CPU pack this very tensor once, and keep that copy while it lives.
+def keep_packed(weight: Tensor) -> Tensor:
+    """Return a read-only snapshot of a weight for inference, which `convolution` on a CPU packs only once.
 
-    The copy is made anew after a change that torch sees. An edit through `.data` or NumPy leaves no trace, so call this
-    again after one. Any other weight is packed at each call, since proving it unchanged would take as long.
+    `weight` itself is still packed at each call, so it follows every change. A fused optimizer, `.data` and NumPy all
+    write without a trace, and proving a tensor unchanged takes longer than packing it. Never write to the snapshot:
+    take another.
     """
-    if not weight.is_inference():  # Those count no changes.
-        _kept[weight] = (None,)
+    with torch.inference_mode(False):  # An inference tensor would count no edits.
+        snapshot = weight.detach().clone()
+    _kept[snapshot] = None
+    return snapshot
 
 
-def packed_form(weight: Tensor) -> Any:
-    """Where the C++ keeps the packed form of the weight as it is now, or None."""
+def packed_form(weight: Tensor) -> object:
+    """Where the C++ keeps the packed form of a snapshot. None for any other weight."""
     if weight not in _kept:
         return None
-    entry, stamp = _kept[weight], (weight._version, weight.data_ptr(), weight.dtype, weight.shape, weight.stride())
-    if entry[0] != stamp:
-        # The storage is held, so that no other can take its address.
-        entry = _kept[weight] = stamp, _native.KeptWeights(), weight.untyped_storage()
-    return entry[1]
+    stamp = (internals.edit_count(weight), weight.data_ptr(), weight.dtype, weight.shape, weight.stride())
+    packed = _kept[weight]
+    if packed is None or packed.stamp != stamp:
+        packed = _kept[weight] = _Packed(stamp, _native.KeptWeights(), weight.untyped_storage())
+    return packed.weights

@@ -8,15 +8,16 @@ copies that no caller has seen, and stands in for a tensor only after every bit 
 then keeps the same copy of its input, which frees the original.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import Node
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _native
 from .._registry import is_eager, profiled
+from ..internals import edit_count, recompute_saved_tensor
 from .buffers import array, empty, view
 
 
@@ -51,8 +52,8 @@ class Norm(NamedTuple):
     """A batch norm whose source is still its caller's tensor."""
 
     affine: Affine
-    source_version: int
-    node: Any
+    edits: int | None
+    node: Node | None
 
 
 _norms = WeakIdKeyDictionary()  # By their outputs.
@@ -61,31 +62,25 @@ _replays = WeakIdKeyDictionary()  # By the outputs of ReLUs.
 
 def note_norm(output: Tensor, affine: Affine) -> None:
     """`affine` gave `output`, whose first saved tensor is the source. Its other parts are private."""
-    _norms[output] = Norm(affine, affine.source._version, output.grad_fn)
+    _norms[output] = Norm(affine, edit_count(affine.source), output.grad_fn)
 
 
 def adopt_relu(features: Tensor, output: Tensor) -> None:
     """If a norm's replay gives `output`, make the ReLU keep the source in its place, and the rest as `ctx.channels`."""
-    norm, node = _norms.pop(features, None), output.grad_fn
+    norm = _norms.pop(features, None)
+    node = output.grad_fn
     # After an edit that autograd saw, the norm must go on to raise torch's error.
-    if norm is None or node is None or norm.affine.source._version != norm.source_version:
+    if norm is None or node is None or edit_count(norm.affine.source) != norm.edits:
         return
     copy = empty(output.shape, output.dtype)
-    if norm.affine.rectifies_to(output, copy) and _replace_first_saved(node, copy.detach):
+    if norm.affine.rectifies_to(output, copy) and recompute_saved_tensor(node, copy.detach):
         node.channels = norm.affine[1:]  # type: ignore[attr-defined]
-        _replace_first_saved(norm.node, copy.detach)
+        recompute_saved_tensor(norm.node, copy.detach)
         _replays[output] = norm.affine._replace(source=copy)
 
 
 def drop_saved(output: Tensor, saved: Tensor) -> None:
+    """Free `saved`, the first tensor that an eager `output` keeps for its gradient, if a replay gives it."""
     replay = _replays.get(saved)
-    if replay is not None and is_eager(saved, output) and replay.rectifies_to(saved):
-        _replace_first_saved(output.grad_fn, replay.rectified)
-
-
-def _replace_first_saved(node: Any, compute: Callable[[], Tensor]) -> bool:
-    try:
-        node._raw_saved_tensors[0].register_hooks(lambda _: None, lambda _: compute())
-    except RuntimeError:  # It has been freed, or hooks such as checkpointing's have it already.
-        return False
-    return True
+    if replay is not None and replay.rectifies_to(saved):
+        recompute_saved_tensor(output.grad_fn, replay.rectified)

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _native, reference
+from .. import _native, internals
 from .._registry import is_eager
 from .buffers import FLOATS, are_matrices, array, empty, view
 from .replay import Affine, adopt_relu
 
 
 def add(first: Tensor, second: Tensor) -> Tensor:
-    pooled = isinstance(second, Tensor) and are_matrices(first, second) and first.shape == second.shape
-    return _Add.apply(first, second) if pooled else reference.add(first, second)
+    is_pooled = isinstance(second, Tensor) and are_matrices(first, second) and first.shape == second.shape
+    return _Add.apply(first, second) if is_pooled else first + second
 
 
 class _Add(torch.autograd.Function):
@@ -28,7 +28,7 @@ class _Add(torch.autograd.Function):
 
 
 def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return _Cast.apply(values, dtype) if is_eager(values) else reference.cast(values, dtype)
+    return _Cast.apply(values, dtype) if is_eager(values) else values.to(dtype=dtype)
 
 
 class _Cast(torch.autograd.Function):
@@ -48,11 +48,8 @@ class _Cast(torch.autograd.Function):
 
 
 def concatenate(parts: Sequence[Tensor]) -> Tensor:
-    return (
-        _Concatenate.apply(*parts)
-        if are_matrices(*parts, types=(*FLOATS, torch.uint8))
-        else reference.concatenate(parts)
-    )
+    is_pooled = are_matrices(*parts, types=(*FLOATS, torch.uint8))
+    return _Concatenate.apply(*parts) if is_pooled else torch.cat(list(parts), 1)
 
 
 class _Concatenate(torch.autograd.Function):
@@ -72,8 +69,8 @@ class _Concatenate(torch.autograd.Function):
 
 def relu(features: Tensor, inplace: bool) -> Tensor:
     # torch refuses to change a leaf, or some kinds of view, before it writes; a Function is checked only afterwards.
-    if not are_matrices(features) or (inplace and (features.is_leaf or features._is_view())):
-        return reference.relu(features, inplace)
+    if not are_matrices(features) or (inplace and (features.is_leaf or internals.is_view(features))):
+        return torch.nn.functional.relu(features, inplace)
     out = _Relu.apply(features, inplace)
     adopt_relu(features, out)
     return out

@@ -101,7 +101,7 @@ def _normalise_kernel(
     CHANNELS: tl.constexpr,
     VECTOR: tl.constexpr,
 ) -> None:
-    """With `KEEPS`, writes the mean, the inverse spread and the number of rows, for the backward pass."""
+    """With `KEEPS`, writes the mean, the inverse standard deviation and the number of rows, for the backward pass."""
     piece, channels = tl.program_id(1), vectors * VECTOR
     channel = tl.program_id(0) * CHANNELS + tl.arange(0, CHANNELS)
     exists = channel < channels
@@ -119,12 +119,12 @@ def _normalise_kernel(
         count = tl.full((CHANNELS,), 1.0, tl.float32)
         mean = tl.load(state_mean_ptr + channel, exists, 0.0).to(tl.float32)
         variance = tl.load(state_variance_ptr + channel, exists, 1.0).to(tl.float32)
-    inverse_spread = tl.rsqrt(variance + eps)
+    inverse_std = tl.rsqrt(variance + eps)
     if KEEPS:
         tl.store(moments_ptr + channel, mean, exists & (piece == 0))
-        tl.store(moments_ptr + channels + channel, inverse_spread, exists & (piece == 0))
+        tl.store(moments_ptr + channels + channel, inverse_std, exists & (piece == 0))
         tl.store(moments_ptr + 2 * channels + channel, count, exists & (piece == 0))
-    scale = inverse_spread * tl.load(state_weight_ptr + channel, exists, 0.0).to(tl.float32)
+    scale = inverse_std * tl.load(state_weight_ptr + channel, exists, 0.0).to(tl.float32)
     shift = tl.load(state_bias_ptr + channel, exists, 0.0).to(tl.float32)
     for block in range(piece, (rows - 1) // ROWS + 1, tl.num_programs(1)):
         place, inside = _places(block, rows, channel, channels, ROWS)
@@ -160,14 +160,14 @@ def _gradient_sums_kernel(
     piece, pieces, channels = tl.program_id(1), tl.num_programs(1), vectors * VECTOR
     channel = tl.program_id(0) * CHANNELS + tl.arange(0, CHANNELS)
     exists = channel < channels
-    mean, inverse_spread = tl.load(moments_ptr + channel, exists), tl.load(moments_ptr + channels + channel, exists)
+    mean, inverse_std = tl.load(moments_ptr + channel, exists), tl.load(moments_ptr + channels + channel, exists)
     products, totals = tl.full((ROWS, CHANNELS), 0.0, tl.float32), tl.full((ROWS, CHANNELS), 0.0, tl.float32)
     for block in range(piece, (rows - 1) // ROWS + 1, pieces):
         place, inside = _places(block, rows, channel, channels, ROWS)
         gradient = _passed(gradient_ptr, out_ptr, place, inside, relu)
         products += gradient * (tl.load(features_ptr + place, inside, 0.0).to(tl.float32) - mean[None, :])
         totals += gradient
-    tl.store(sums_ptr + piece * channels + channel, (tl.sum(products, 0) * inverse_spread).to(tl.float64), exists)
+    tl.store(sums_ptr + piece * channels + channel, (tl.sum(products, 0) * inverse_std).to(tl.float64), exists)
     tl.store(sums_ptr + (pieces + piece) * channels + channel, tl.sum(totals, 0).to(tl.float64), exists)
 
 
@@ -200,10 +200,10 @@ def _gradient_kernel(
     of_bias = _total(sums_ptr + summed_pieces * channels, summed_pieces, channel, channels).to(tl.float32)
     tl.store(of_weight_ptr + channel, of_weight.to(of_weight_ptr.dtype.element_ty), exists & (piece == 0))
     tl.store(of_bias_ptr + channel, of_bias.to(of_bias_ptr.dtype.element_ty), exists & (piece == 0))
-    mean, inverse_spread = tl.load(moments_ptr + channel, exists), tl.load(moments_ptr + channels + channel, exists)
+    mean, inverse_std = tl.load(moments_ptr + channel, exists), tl.load(moments_ptr + channels + channel, exists)
     count = tl.load(moments_ptr + 2 * channels + channel, exists, 1.0)
-    gain = (inverse_spread * tl.load(state_weight_ptr + channel, exists, 0.0).to(tl.float32))[None, :]
-    shift, stretch = (of_bias / count)[None, :], (of_weight * inverse_spread / count)[None, :]
+    gain = (inverse_std * tl.load(state_weight_ptr + channel, exists, 0.0).to(tl.float32))[None, :]
+    shift, stretch = (of_bias / count)[None, :], (of_weight * inverse_std / count)[None, :]
     for block in range(piece, (rows - 1) // ROWS + 1, tl.num_programs(1)):
         place, inside = _places(block, rows, channel, channels, ROWS)
         gradient = _passed(gradient_ptr, out_ptr, place, inside, relu)
@@ -226,13 +226,15 @@ def _normalise(
 ) -> tuple[Tensor, Tensor]:
     features = packed(features)
     grid, sizes, tile = _layout(features)
-    channels, pieces = features.shape[1], grid[1]
+    channels = features.shape[1]
+    pieces = grid[1]
     sums = moments = out = features.new_empty(features.shape)
     if norm.training:
         sums = features.new_empty((3, pieces, channels), dtype=torch.float64)
         launch(_moments_kernel, grid, features, sums, *sizes, **tile)
         if norm.total is not None:
-            sums, pieces = sums.sum(1), 1
+            sums = sums.sum(1)
+            pieces = 1
             norm.total(sums)
     if keeps:
         moments = features.new_empty((3, channels), dtype=torch.float32)
@@ -250,13 +252,16 @@ class _Normalise(torch.autograd.Function):
     ) -> Tensor:
         out, moments = _normalise(features, weight, bias, residual, norm, relu, keeps=True)
         ctx.save_for_backward(features, weight, moments, out if relu else None)
-        ctx.own_moments, ctx.eps, ctx.total = norm.training, norm.eps, norm.total
+        ctx.own_moments = norm.training
+        ctx.eps = norm.eps
+        ctx.total = norm.total
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, weight, moments, out = ctx.saved_tensors
-        has_residual, relu = ctx.needs_input_grad[3], int(out is not None)
+        has_residual = ctx.needs_input_grad[3]
+        relu = int(out is not None)
         if torch.is_grad_enabled() or not is_eager(gradient):  # For a second derivative, torch must see every step.
             if ctx.total is not None:
                 raise NotImplementedError("a batch norm that processes share has only plain first derivatives")
@@ -265,11 +270,13 @@ class _Normalise(torch.autograd.Function):
             return *found, gradient if has_residual else None, None, None
         features, gradient = packed(features), packed(gradient)
         grid, sizes, tile = _layout(features)
-        inputs, pieces = (features, gradient, features if out is None else packed(out), moments), grid[1]
+        inputs = (features, gradient, features if out is None else packed(out), moments)
+        pieces = grid[1]
         sums = own = features.new_empty((2, pieces, features.shape[1]), dtype=torch.float64)
         launch(_gradient_sums_kernel, grid, *inputs, sums, *sizes, relu, **tile)
         if ctx.total is not None:
-            sums, pieces = sums.sum(1), 1
+            sums = sums.sum(1)
+            pieces = 1
             own = sums.to(weight.dtype, copy=True)
             ctx.total(sums)
         of_features, of_weight, of_bias = (part.new_empty(part.shape) for part in (features, weight, weight))
@@ -282,10 +289,12 @@ class _Normalise(torch.autograd.Function):
         return of_features, of_weight, of_bias, of_residual, None, None
 
 
-def _is_ordinary(features: Tensor, norm: Norm, residual: Tensor | None) -> bool:
+def _is_supported(features: Tensor, norm: Norm, residual: Tensor | None) -> bool:
     """Whether the kernels serve. torch takes the other types, and names the fault in wrong arguments."""
     mean, variance, weight, bias, training, momentum, _, total = norm
-    dtype, shape, device = features.dtype, features.shape, features.get_device()
+    dtype = features.dtype
+    shape = features.shape
+    device = features.get_device()
     if not compiles_for(features, TYPES) or len(shape) != 2 or not shape[1] or isinstance(momentum, Tensor):
         return False
     if total is None and shape[0] <= training:  # Among processes, all must make the same choice, whatever their rows.
@@ -309,7 +318,7 @@ def _is_ordinary(features: Tensor, norm: Norm, residual: Tensor | None) -> bool:
 
 def batch_norm(features: Tensor, norm: Norm, residual: Tensor | None, relu: bool) -> Tensor:
     # With nothing to join or to share, torch's own costs the host less, since it launches from C++.
-    if not (relu or residual is not None or norm.total) or not _is_ordinary(features, norm, residual):
+    if not (relu or residual is not None or norm.total) or not _is_supported(features, norm, residual):
         return reference.batch_norm(features, norm, residual, relu)
     weight = features.new_ones(features.shape[1], dtype=torch.float32) if norm.weight is None else norm.weight
     bias = torch.zeros_like(weight) if norm.bias is None else norm.bias

@@ -5,7 +5,6 @@ The input gradient is the same kernel on the reverse map.
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import triton.language as tl
@@ -120,7 +119,7 @@ def _finish_kernel(
 
 
 @functools.cache
-def _options(precision: str, in_channels: int, out_channels: int, transposed: bool, card: Card) -> dict[str, Any]:
+def _options(precision: str, in_channels: int, out_channels: int, transposed: bool, card: Card) -> dict[str, int]:
     if groups(in_channels) * groups(out_channels) * GROUP.value**2 >= 2**31:
         raise ValueError(
             f"{in_channels} by {out_channels} channels is beyond the 2**31 weights that an offset may have"
@@ -147,7 +146,9 @@ def convolution(
     parts: Sequence[Tensor],
     mirrored: bool,
 ) -> Tensor:
-    (volume, in_channels, out_channels), dtype, device = weight.shape, features.dtype, features.device
+    volume, in_channels, out_channels = weight.shape
+    dtype = features.dtype
+    device = features.device
     rows = output_rows(parts, features, volume)
     if not compiles_for(features, TYPES):
         return reference.convolution(features, weight, bias, residual, relu, reference_parts(parts), mirrored)
@@ -162,18 +163,19 @@ def convolution(
 
     # Rows that end inside a group go through the partials too, which spares the main kernel a variant.
     partial = splits > 1 or out_channels != options["OUT"]
-    out, partials = features.new_empty(rows, out_channels), absent(device, torch.float32)
+    out = features.new_empty(rows, out_channels)
+    partials = absent(device, torch.float32)
     if partial:
         partials = out.new_empty((splits, rows, options["OUT"]), dtype=torch.float32)
     operands = padded(features), padded(weight.mT if transposed else weight)
     neighbours = parts[:3] if parts else [absent(device, torch.int32)] * 3
     terms = (out if bias is None else packed(bias), out if residual is None else packed(residual))
-    ending = (partials, *terms, out, int(bias is not None), int(residual is not None), int(relu), rows)
+    epilogue = (partials, *terms, out, int(bias is not None), int(residual is not None), int(relu), rows)
     flags = (int(bool(parts)), int(mirrored), int(partial))
-    launch(_convolution_kernel, (programs, splits), *operands, *neighbours, *ending, volume, *flags, **options)
+    launch(_convolution_kernel, (programs, splits), *operands, *neighbours, *epilogue, volume, *flags, **options)
     # The first call compiles this even if it has no use for it, so that a smaller scene later on does not stall.
     if partial or (device, dtype) not in _finish_compiled:
         grid = (blocks(out.numel(), _FINISH_BLOCK) if partial else 0,)
-        launch(_finish_kernel, grid, *ending, out_channels, splits, BLOCK=_FINISH_BLOCK)
+        launch(_finish_kernel, grid, *epilogue, out_channels, splits, BLOCK=_FINISH_BLOCK)
         _finish_compiled.add((device, dtype))
     return out

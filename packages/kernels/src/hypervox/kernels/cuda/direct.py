@@ -18,21 +18,24 @@ CHECKED_VERSIONS = ((3, 6), (3, 7), (3, 8), (3, 9))
 _dtype = operator.attrgetter("dtype")
 
 
-def _picker(places: list[int]) -> Callable[[Any], tuple[Any, ...]]:
+def _picker(places: list[int]) -> Callable[[Sequence[object]], tuple[Any, ...]]:
     return operator.itemgetter(*places * (2 if len(places) == 1 else 1))  # A single place would give no tuple.
 
 
 class Variant:
     """One binary, loaded on one device."""
 
-    def __init__(self, compiled: Any, constants: Sequence[Any]) -> None:
+    def __init__(self, compiled: CompiledKernel, constants: Sequence[object]) -> None:
         driver = triton.runtime.driver.active
-        self.current_device, self.current_stream = driver.get_current_device, driver.get_current_stream
-        self.device, self.knobs = self.current_device(), triton.knobs.runtime
-        self.run, self.constants = compiled.run, constants
+        self.current_device = driver.get_current_device
+        self.current_stream = driver.get_current_stream
+        self.device = self.current_device()
+        self.knobs = triton.knobs.runtime
+        self.run = compiled.run
+        self.constants = constants
         self.binary = (compiled.function, compiled.packed_metadata, None, None, None)  # No metadata, and no hooks.
 
-    def launch(self, grid: tuple[int, ...], arguments: tuple[Any, ...]) -> bool:
+    def launch(self, grid: tuple[int, ...], arguments: tuple[object, ...]) -> bool:
         """Says whether it could. It cannot from another device, or while a profiler has hooks on Triton's launches."""
         enter, leave = self.knobs.launch_enter_hook, self.knobs.launch_exit_hook
         if getattr(enter, "calls", enter) or getattr(leave, "calls", leave) or self.current_device() != self.device:
@@ -51,13 +54,13 @@ class Variants(dict[Hashable, Variant]):
         self._tensors = _picker([place for place, name in enumerate(names) if name.endswith("_ptr")])
         self._numbers = _picker([names.index(name) for name in self.numbers])
 
-    def key(self, device: int, arguments: tuple[Any, ...], options: dict[str, Any]) -> Hashable | None:
+    def key(self, device: int, arguments: tuple[object, ...], options: dict[str, int]) -> Hashable | None:
         """None for the rare launch with a number beyond int32, which Triton must see."""
         if max(self._numbers(arguments)) >= 2**31:
             return None
         return device, *map(_dtype, self._tensors(arguments)), *options.values()
 
-    def keep(self, key: Hashable | None, compiled: object, options: dict[str, Any]) -> None:
+    def keep(self, key: Hashable | None, compiled: object, options: dict[str, int]) -> None:
         """Note what Triton has just launched on the current device."""
         if key is None or not isinstance(compiled, CompiledKernel) or compiled.function is None:
             return

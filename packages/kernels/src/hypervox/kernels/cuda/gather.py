@@ -136,15 +136,18 @@ def _reduce(
 ) -> Tensor:
     if starts is None and index.shape[1] > _WIDEST_TABLE:
         starts = torch.arange(index.shape[0] + 1, dtype=torch.int32, device=index.device) * index.shape[1]
-    links, (rows, channels) = links_of(index, starts), features.shape
-    tile, piece = tiles.gather_tile(channels), tiles.gather_piece(links.entries)
+    links = links_of(index, starts)
+    rows, channels = features.shape
+    tile = tiles.gather_tile(channels)
+    piece = tiles.gather_piece(links.entries)
     pieces = blocks(links.entries, piece) if starts is not None and links.entries >= piece else 0
     partials = features.new_empty((pieces, channels), dtype=torch.promote_types(features.dtype, torch.float32))
-    tallies, out = index.new_empty((pieces, channels)), features.new_empty((links.outputs, channels))
-    if weights is None:
-        weighting, period = _PLAIN if chosen is None else _IF_CHOSEN, 1
-    else:
-        weighting, period = _BY_ENTRY if weights.dim() == 1 else _BY_CHANNEL, max(weights.shape[0], 1)
+    tallies = index.new_empty((pieces, channels))
+    out = features.new_empty((links.outputs, channels))
+    weighting = _PLAIN if chosen is None else _IF_CHOSEN
+    if weights is not None:
+        weighting = _BY_ENTRY if weights.dim() == 1 else _BY_CHANNEL
+    period = 1 if weights is None else max(weights.shape[0], 1)
     arguments = (
         packed(features),
         *links,

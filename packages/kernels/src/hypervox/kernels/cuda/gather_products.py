@@ -80,8 +80,10 @@ def gather_products(
 ) -> Tensor:
     if not compiles_for(features, GATHER_TYPES):
         return reference.gather_products(features, gradient, index, starts, per_channel)
-    links, (rows, channels) = links_of(index, starts), features.shape
-    tile, wide = tiles.gather_tile(channels), torch.promote_types(features.dtype, torch.float32)
+    links = links_of(index, starts)
+    rows, channels = features.shape
+    tile = tiles.gather_tile(channels)
+    wide = torch.promote_types(features.dtype, torch.float32)
     shape = (blocks(links.outputs, _ROWS_PER_PARTIAL), links.width, channels) if per_channel else (links.entries,)
     out = features.new_empty(shape, dtype=wide)
     arguments = (packed(features), packed(gradient), out, rows, channels // tile["VECTOR"])

@@ -148,7 +148,8 @@ def _search(
         if order.shape != cells.shape[:1] or order.dtype != torch.int32 or order.device != cells.device:
             raise ValueError(f"the order of {cells.shape[0]} cells must be as many int32 rows, on their device")
     plan = constants(target.device, _plan, tuple(offsets), tuple(scale))
-    source_rows, rows, volume = source.shape[0], target.shape[0], plan.shape[0]
+    rows = target.shape[0]
+    volume = plan.shape[0]
     table = target.new_empty((rows, volume))
     # A radix sort costs a pass per byte.
     masks = target.new_empty((1, rows), dtype=torch.uint8 if volume <= 8 else torch.int32)
@@ -157,15 +158,9 @@ def _search(
     columns = target.shape[1]
     tiling = row_tiling(columns, 128 * columns if columns in (2, 4) else 256)
     tensors = (*map(packed, (source, source_order, target, target_order)), plan, table, masks)
-    sizes = (source_rows, rows, volume, source_rows.bit_length())
-    launch(
-        _search_kernel,
-        (blocks(rows, tiling["BLOCK"]),),
-        *tensors,
-        *sizes,
-        **tiling,
-        **card_of(target.device).registers(64),
-    )
+    sizes = (source.shape[0], rows, volume, source.shape[0].bit_length())
+    grid = (blocks(rows, tiling["BLOCK"]),)
+    launch(_search_kernel, grid, *tensors, *sizes, **tiling, **card_of(target.device).registers(64))
     return table, masks
 
 

@@ -12,6 +12,7 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
+from .. import internals
 from .maps import Tiles, tiles_of
 from .runtime import kernel, launch, stream_of
 
@@ -76,7 +77,8 @@ def _pair_kernel(
 
 def _list(tiles: Tiles) -> Pairs:
     order, neighbours, live, _ = tiles
-    rows, (count, volume, tile_rows) = order.shape[0], neighbours.shape
+    rows = order.shape[0]
+    count, volume, tile_rows = neighbours.shape
     starts = order.new_empty(1 + volume * count, dtype=torch.int64)
     launch(_count_kernel, (count,), neighbours, live, starts, volume, TILE_ROWS=tile_rows, BLOCK_SLOTS=16)
     starts.cumsum_(0)
@@ -88,10 +90,12 @@ def _list(tiles: Tiles) -> Pairs:
 
 def pairs_of(parts: Sequence[Tensor]) -> Pairs:
     """The pairs of a map that has rows. The layers that share it share them, within one backward pass."""
-    backward_pass, neighbours = torch._C._current_graph_task_id(), parts[1]
+    backward_pass = internals.current_backward_pass()
     if backward_pass < 0:
         return _list(tiles_of(parts))
-    user, name = (backward_pass, stream_of(neighbours.device)), id(neighbours)
+    neighbours = parts[1]
+    name = id(neighbours)
+    user = (backward_pass, stream_of(neighbours.device))
     found = _listed.get(name)
     if found is None or found[0] != user:
 
@@ -99,5 +103,5 @@ def pairs_of(parts: Sequence[Tensor]) -> Pairs:
             _listed.pop(name, None)
 
         found = _listed[name] = user, _list(tiles_of(parts)), weakref.ref(neighbours, forget)
-        torch.autograd.Variable._execution_engine.queue_callback(forget)
+        internals.after_backward_pass(forget)
     return found[1]

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ EARLY_TRITON = is_triton_early()
 COMMON_OPTIONS = {"enable_fp_fusion": True}
 
 
-def kernel(function: Callable[..., None]) -> Any:
+def kernel(function: Callable[..., None]) -> triton.JITFunction:
     """`triton.jit`, with no variants for integers that happen to be 1 or multiples of 16.
 
     The names of tensors end in `_ptr`. They must be new or `packed`, unless the name starts with `state_`. Those of
@@ -30,19 +30,21 @@ def kernel(function: Callable[..., None]) -> Any:
     same order and its numbers the same types.
     """
     names = list(inspect.signature(function).parameters)
-    variants, unaligned = Variants(names), [name for name in names if name.startswith("state_")]
+    variants = Variants(names)
+    unaligned = [name for name in names if name.startswith("state_")]
     jitted = triton.jit(function, do_not_specialize=variants.numbers, do_not_specialize_on_alignment=unaligned)
     jitted.variants = variants
     return jitted
 
 
-def launch(function: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+def launch(function: triton.JITFunction, grid: tuple[int, ...], *arguments: Any, **options: int) -> None:
     """Run a `kernel` on the current stream of its first argument's device. An empty grid only compiles it.
 
     Tensors and numbers go by position, and constants and Triton's options by name. Some callers name a generous
     `maxnreg`: left to itself, ptxas spills a register or two to reach a round number.
     """
-    device, variants = arguments[0].get_device(), function.variants
+    device = arguments[0].get_device()
+    variants = function.variants
     key = variants.key(device, arguments, options)
     variant = variants.get(key)
     if variant is None or not variant.launch(grid, arguments):
@@ -75,14 +77,14 @@ def absent(device: torch.device, dtype: torch.dtype) -> Tensor:
     return torch.empty(0, dtype=dtype, device=device)
 
 
-def constants(device: torch.device, build: Callable[..., NDArray[np.int64]], *arguments: Any) -> Tensor:
+def constants(device: torch.device, build: Callable[..., NDArray[np.int64]], *arguments: Hashable) -> Tensor:
     """The small table `build(*arguments)`, uploaded once per stream so that no stream reads ahead of the copy."""
     return _upload(device, stream_of(device), build, arguments)
 
 
 @functools.lru_cache(maxsize=1024)
 def _upload(
-    device: torch.device, stream: int, build: Callable[..., NDArray[np.int64]], arguments: tuple[Any, ...]
+    device: torch.device, stream: int, build: Callable[..., NDArray[np.int64]], arguments: tuple[Hashable, ...]
 ) -> Tensor:
     # CUDA stages pageable memory before it returns, so the array may be freed at once.
     return packed(torch.from_numpy(build(*arguments)).to(device, non_blocking=True))

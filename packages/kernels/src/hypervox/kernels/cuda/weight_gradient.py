@@ -157,7 +157,8 @@ def weight_gradient(features: Tensor, gradient: Tensor, volume: int, parts: Sequ
     if parts:
         starts, stride, sources, targets = pairs_of(parts)
     else:
-        starts, stride = absent(features.device, torch.int64), 0
+        starts = absent(features.device, torch.int64)
+        stride = 0
         sources = targets = absent(features.device, torch.int32)
     card = card_of(features.device)
     precision = precision_of(features.dtype, card)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._values import Ending, KernelMap
 from ..ops import int8_convolution, recode
-from ..ops.concatenate import concatenate
+from ..ops.rows import concatenate
 from .coding import Coding
 
 

@@ -1,4 +1,4 @@
-"""One file per operator, with its schema, its fake kernel, its derivatives and its public function.
+"""The operators, each with its schema, its fake kernel, its derivatives and its public function.
 
-Derivatives are again operators from here, so these files import one another, as modules.
+Operators that are one another's derivatives share a file.
 """

@@ -10,7 +10,7 @@ from .._backends import backend_for, load_backend
 from .._registry import is_eager, is_traced
 from .._values import Norm
 from ..int8.deferred import Deferred
-from ..reference.batch_norm import finished
+from ..reference.batch_norm import epilogue
 
 
 def _track(running: Tensor | None, value: Tensor, momentum: float | Tensor) -> None:
@@ -28,7 +28,8 @@ def _elementary(features: Tensor, norm: Norm) -> Tensor:
         squares = (wide - own_mean).square().sum(0)
         _track(mean, own_mean, momentum * (rows > 0))
         _track(variance, squares / (rows - 1).clamp(min=1), momentum * (rows > 0))
-        mean, variance = own_mean, squares / rows.clamp(min=1)
+        mean = own_mean
+        variance = squares / rows.clamp(min=1)
     scale = (variance + eps).rsqrt()
     out = (wide - mean) * (scale if weight is None else scale * weight)
     return (out if bias is None else out + bias).to(features.dtype)
@@ -59,7 +60,7 @@ def batch_norm(
         return load_backend(backend_for(features.device)).batch_norm(features, norm, residual, relu)
     if isinstance(features, Deferred) and not training:
         out = torch.nn.functional.batch_norm(features, running_mean, running_var, weight, bias, eps=eps)
-        return finished(out, residual, relu)
+        return epilogue(out, residual, relu)
     if norm.total is not None:
         return reference.batch_norm(features, norm, residual, relu)
     # torch's own gives wrong derivatives of its tangents, but it alone may update statistics that a transform captured.
@@ -68,4 +69,4 @@ def batch_norm(
             features.detach(), running_mean, running_var, None, None, training, float(momentum), eps
         )
         norm = Norm(None, None, weight, bias, training, momentum, eps, None)
-    return finished(_elementary(features, norm), residual, relu)
+    return epilogue(_elementary(features, norm), residual, relu)

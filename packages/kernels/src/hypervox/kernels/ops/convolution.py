@@ -1,17 +1,19 @@
-"""Convolution. Its derivatives are convolutions and a `weight_gradient`."""
+"""Convolution and the gradient of its weight: two operators that are each other's derivatives."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._autograd import Derivatives, product_rule
+from .._autograd import Context, Derivatives, OptionalTensors, product_rule
 from .._backends import backend_for, load_backend
-from .._registry import define, is_traced
-from .._values import KernelMap, Weights
-from . import weight_gradient
-from ._kernel_maps import MAPS, Maps, count_pairs
+from .._registry import define, is_eager
+from .._values import KernelMap, Parts, Weights
+from ..cpu import replay, rows
+from ..internals import Operator
+from ._kernel_maps import MAPS, count_pairs, reversed_maps
+
+_NO_EPILOGUE = (None, None, False)  # The bias, the residual and the ReLU.
 
 
 def check_operands(
@@ -19,7 +21,7 @@ def check_operands(
     weight: Tensor,
     bias: Tensor | None,
     residual: Tensor | None,
-    parts: Sequence[Tensor],
+    parts: Parts,
     is_int8: bool = False,
 ) -> None:
     if features.dim() != 2 or weight.dim() != 3:
@@ -37,129 +39,125 @@ def check_operands(
         raise ValueError(f"the residual's shape {tuple(residual.shape)} is not that of the output")
     if not features.is_floating_point():
         raise TypeError(f"convolution needs floating-point features, not {features.dtype}")
-    device, dtype = features.device, features.dtype
+    device = features.device
     if parts and parts[0].device != device:
-        raise ValueError(f"the features are on {features.device}, but their coordinates are on {parts[0].device}")
+        raise ValueError(f"the features are on {device}, but their coordinates are on {parts[0].device}")
     for name, other in (("kernel", weight), ("bias", bias), ("residual", residual)):
         if other is not None and other.device != device:
-            raise ValueError(f"the features are on {features.device}, but the {name} is on {other.device}")
-        if other is not None and other.dtype != dtype and not is_int8:
+            raise ValueError(f"the features are on {device}, but the {name} is on {other.device}")
+        if other is not None and other.dtype != features.dtype and not is_int8:
             raise TypeError(f"the features are {features.dtype}, but the {name} is {other.dtype}")
 
 
-def _output_rows(features: Tensor, parts: Sequence[Tensor]) -> int:
+def _output_rows(features: Tensor, parts: Parts) -> int:
     return parts[0].shape[0] if parts else features.shape[0]
 
 
-def _run(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    relu: bool,
-    parts: Sequence[Tensor],
-    mirrored: bool,
-    reverse_parts: Sequence[Tensor],
-    reverse_mirrored: bool,
-    backend: str,
+def _convolve(
+    features: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, relu: bool, *maps: Any
 ) -> Tensor:
+    parts, mirrored, _, _, backend = maps
     check_operands(features, weight, bias, residual, parts)
     return load_backend(backend).convolution(features, weight, bias, residual, relu, parts, mirrored)
 
 
-def _fake(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    relu: bool,
-    parts: Sequence[Tensor],
-    mirrored: bool,
-    reverse_parts: Sequence[Tensor],
-    reverse_mirrored: bool,
-    backend: str,
+def _fake_convolve(
+    features: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, relu: bool, parts: Parts, *_: object
 ) -> Tensor:
     check_operands(features, weight, bias, residual, parts)
     return features.new_empty(_output_rows(features, parts), weight.shape[2])
 
 
-def _save(
-    ctx: Any,
-    output: Tensor,
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    relu: bool,
-    parts: Sequence[Tensor],
-    mirrored: bool,
-    reverse_parts: Sequence[Tensor],
-    reverse_mirrored: bool,
-    backend: str,
-) -> None:
+def _save_convolve(ctx: Context, output: Tensor, features: Tensor, weight: Tensor, *others: object) -> None:
+    _bias, _residual, relu, *maps = others
     ctx.save_for_backward(features if weight.requires_grad else None, weight, output if relu else None)
     ctx.save_for_forward(features, weight, output)
-    ctx.relu, ctx.maps = relu, Maps(parts, mirrored, reverse_parts, reverse_mirrored, backend)
+    ctx.options = (relu, *maps)
 
 
-def product(features: Tensor, weight: Tensor, maps: Maps) -> Tensor:
-    return operator(features, weight, None, None, False, *maps)
-
-
-def adjoint(gradient: Tensor, weight: Tensor, maps: Maps) -> Tensor:
-    return operator(gradient, weight.mT, None, None, False, *maps.reversed())
-
-
-def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _convolve_backward(ctx: Context, gradient: Tensor) -> OptionalTensors:
     features, weight, output = ctx.saved_tensors
-    gradient = gradient.contiguous() if output is None else gradient * (output > 0)
+    relu, *maps = ctx.options
+    gradient = gradient * (output > 0) if relu else gradient.contiguous()
     wanted = ctx.needs_input_grad
     return (
-        adjoint(gradient, weight, ctx.maps) if wanted[0] else None,
-        weight_gradient.operator(features, gradient, weight.shape[0], *ctx.maps) if wanted[1] else None,
+        convolve(gradient, weight.mT, *_NO_EPILOGUE, *reversed_maps(*maps)) if wanted[0] else None,
+        weight_gradient(features, gradient, weight.shape[0], *maps) if wanted[1] else None,
         gradient.sum(0) if wanted[2] else None,
         gradient if wanted[3] else None,
     )
 
 
-def _tangent(ctx: Any, saved: list[Any], tangents: tuple[Tensor | None, ...]) -> Tensor:
-    features, weight, output = saved
-    bias, residual = tangents[2:4]
-    # Unlike the tangents of the bias and the residual, the result's has the full shape and memory of its own.
-    added = () if bias is None and residual is None else (torch.zeros_like(output), bias, residual)
-    found = product_rule(lambda x, w: product(x, w, ctx.maps), (features, weight), tangents, added)
-    return found * (output > 0) if ctx.relu else found
+def _convolve_tangent(
+    operator: Operator, saved: list[Tensor], options: tuple[object, ...], *tangents: Tensor | None
+) -> Tensor:
+    *factors, output = saved
+    relu, *maps = options
+    if tangents[0] is None and tangents[1] is None:
+        found = torch.zeros_like(output)
+    else:
+        found = product_rule(operator, factors, (*_NO_EPILOGUE, *maps), *tangents)
+    found = sum((added for added in tangents[2:4] if added is not None), found)  # The bias and the residual.
+    return found * (output > 0) if relu else found
 
 
-def _flops(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    relu: bool,
-    parts: Sequence[Tensor],
-    mirrored: bool,
-    reverse_parts: Sequence[Tensor],
-    reverse_mirrored: bool,
-    backend: str,
-) -> int:
+def _convolve_flops(features: Tensor, weight: Tensor, *others: Any) -> int:
+    _bias, _residual, _relu, parts, *_, backend = others
     return 2 * count_pairs(features, weight.shape[0], parts, backend) * weight.shape[1] * weight.shape[2]
 
 
-operator = define(
+convolve = define(
     f"convolution(Tensor features, Tensor weight, Tensor? bias, Tensor? residual, bool relu, {MAPS}) -> Tensor",
-    _run,
-    _fake,
-    Derivatives(_save, _backward, _tangent),
-    _flops,
+    _convolve,
+    _fake_convolve,
+    Derivatives(_save_convolve, _convolve_backward, _convolve_tangent),
+    _convolve_flops,
 )
 
 
-def _autocast(tensor: Tensor | None, dtype: torch.dtype, backend: str) -> Any:
-    if tensor is None or tensor.dtype in (dtype, torch.float64) or not tensor.is_floating_point():
+def _weight_gradient(features: Tensor, gradient: Tensor, volume: int, *maps: Any) -> Tensor:
+    parts, mirrored, _, _, backend = maps
+    return load_backend(backend).weight_gradient(features, gradient, volume, parts, mirrored)
+
+
+def _fake_weight_gradient(features: Tensor, gradient: Tensor, volume: int, *maps: object) -> Tensor:
+    return features.new_empty(volume, features.shape[1], gradient.shape[1])
+
+
+def _save_weight_gradient(ctx: Context, output: Tensor, features: Tensor, gradient: Tensor, *options: object) -> None:
+    ctx.save_for_backward(features, gradient)
+    ctx.save_for_forward(features, gradient)
+    ctx.options = options
+
+
+def _weight_gradient_backward(ctx: Context, weight: Tensor) -> OptionalTensors:
+    features, gradient = ctx.saved_tensors
+    _volume, *maps = ctx.options
+    wanted = ctx.needs_input_grad
+    return (
+        convolve(gradient, weight.mT, *_NO_EPILOGUE, *reversed_maps(*maps)) if wanted[0] else None,
+        convolve(features, weight, *_NO_EPILOGUE, *maps) if wanted[1] else None,
+    )
+
+
+def _weight_gradient_flops(features: Tensor, gradient: Tensor, volume: int, *maps: Any) -> int:
+    parts, *_, backend = maps
+    return 2 * count_pairs(features, volume, parts, backend) * features.shape[1] * gradient.shape[1]
+
+
+weight_gradient = define(
+    f"weight_gradient(Tensor features, Tensor gradient, int volume, {MAPS}) -> Tensor",
+    _weight_gradient,
+    _fake_weight_gradient,
+    Derivatives(_save_weight_gradient, _weight_gradient_backward),
+    _weight_gradient_flops,
+)
+
+
+def _autocast(tensor: Tensor, dtype: torch.dtype, backend: str) -> Tensor:
+    if tensor.dtype in (dtype, torch.float64) or not tensor.is_floating_point():
         return tensor
-    is_pooled = tensor.is_cpu and not is_traced(tensor)
-    return load_backend(backend).cast(tensor, dtype) if is_pooled else tensor.to(dtype=dtype)
+    return rows.cast(tensor, dtype) if backend == "cpp" and tensor.is_cpu else tensor.to(dtype=dtype)
 
 
 def convolution(
@@ -188,18 +186,18 @@ def convolution(
         forward = KernelMap(backend_for(features.device), ())
     if not isinstance(weight, Tensor):
         return weight.convolve(features, forward, bias, residual, relu)
+    backend = forward.backend
     device = "cpu" if features.is_cpu else "cuda" if features.is_cuda else None
     if device and torch.is_autocast_enabled(device):
         dtype = torch.get_autocast_dtype(device)
-        features, weight, bias, residual = [
-            _autocast(t, dtype, forward.backend) for t in (features, weight, bias, residual)
-        ]
-    if reverse is None:
-        reverse = KernelMap(forward.backend, ())
-    if reverse.backend != forward.backend:
-        raise ValueError(f"the maps come from different back ends: {forward.backend} and {reverse.backend}")
-    maps = (forward.parts, forward.mirrored, reverse.parts, reverse.mirrored, forward.backend)
-    out = operator(features, weight, bias, residual, relu, *maps)
-    if out.requires_grad and weight.requires_grad and not is_traced(features):
-        load_backend(forward.backend).drop_saved(out, features)
+        features = _autocast(features, dtype, backend)
+        weight = _autocast(weight, dtype, backend)
+        bias = None if bias is None else _autocast(bias, dtype, backend)
+        residual = None if residual is None else _autocast(residual, dtype, backend)
+    if reverse is not None and reverse.backend != backend:
+        raise ValueError(f"the maps come from different back ends: {backend} and {reverse.backend}")
+    reverse_map = ((), False) if reverse is None else (reverse.parts, reverse.mirrored)
+    out = convolve(features, weight, bias, residual, relu, forward.parts, forward.mirrored, *reverse_map, backend)
+    if backend == "cpp" and out.requires_grad and weight.requires_grad and is_eager(features, out):
+        replay.drop_saved(out, features)
     return out

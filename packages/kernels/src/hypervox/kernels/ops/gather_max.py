@@ -1,13 +1,12 @@
 """The maximum of listed rows, and if it is tracked, the entry that gave it."""
 
-from typing import Any, cast
-
 from torch import Tensor
 
-from .._autograd import Derivatives
+from .._autograd import Context, Derivatives, OptionalTensors
 from .._registry import define
-from . import scatter_sum
+from ..internals import Operator
 from ._links import LINKS, load, outputs, pick
+from .weighted_sums import scatter
 
 
 def _run(features: Tensor, index: Tensor, starts: Tensor | None, track: bool, backend: str) -> tuple[Tensor, Tensor]:
@@ -15,39 +14,41 @@ def _run(features: Tensor, index: Tensor, starts: Tensor | None, track: bool, ba
 
 
 def _fake(features: Tensor, index: Tensor, starts: Tensor | None, track: bool, backend: str) -> tuple[Tensor, Tensor]:
-    rows, channels = outputs(index, starts), features.shape[1]
-    return features.new_empty(rows, channels), index.new_empty(rows if track else 0, channels)
+    shape = (outputs(index, starts), features.shape[1])
+    return features.new_empty(shape), index.new_empty(shape if track else (0, shape[1]))
 
 
 def _save(
-    ctx: Any,
+    ctx: Context,
     output: tuple[Tensor, Tensor],
     features: Tensor,
     index: Tensor,
     starts: Tensor | None,
-    track: bool,
-    backend: str,
+    *options: object,
 ) -> None:
-    ctx.rows, ctx.track, ctx.backend = features.shape[0], track, backend
     ctx.save_for_backward(index, starts, output[1])
     ctx.save_for_forward(features, index, starts, output[1])
+    ctx.rows = features.shape[0]
+    ctx.options = options
 
 
-def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    if not ctx.track:
+def _backward(ctx: Context, gradient: Tensor) -> OptionalTensors:
+    track, backend = ctx.options
+    if not track:
         raise RuntimeError("this maximum has no derivative: it was traced with gradients off")
     index, starts, chosen = ctx.saved_tensors
-    return (scatter_sum.operator(gradient, None, index, starts, chosen, ctx.rows, ctx.backend),)
+    return (scatter(gradient, None, index, starts, chosen, ctx.rows, backend),)
 
 
-def _tangent(ctx: Any, saved: list[Any], tangents: tuple[Tensor | None, ...]) -> Tensor:
+def _tangent(operator: Operator, saved: list[Tensor], options: tuple[bool, str], tangent: Tensor, *_: None) -> Tensor:
     features, index, starts, chosen = saved
-    if not ctx.track:
-        chosen = operator(features, index, starts, True, ctx.backend)[1]
-    return pick(cast(Tensor, tangents[0]), index, chosen)
+    track, backend = options
+    if not track:
+        chosen = operator(features, index, starts, True, backend)[1]
+    return pick(tangent, index, chosen)
 
 
-operator = define(
+gather_max = define(
     f"gather_max(Tensor features, {LINKS}, bool track, str backend) -> (Tensor, Tensor)",
     _run,
     _fake,

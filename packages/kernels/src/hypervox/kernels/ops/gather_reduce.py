@@ -7,8 +7,9 @@ from torch import Tensor
 
 from .._backends import backend_for
 from .._registry import needs_gradient
-from . import gather_max, gather_sum
 from ._links import check_links, weighted
+from .gather_max import gather_max
+from .weighted_sums import gather_sum
 
 
 def gather_reduce(
@@ -47,11 +48,11 @@ def gather_reduce(
         features, weights = weighted(features, channel_weights, (index.shape[1], features.shape[1]), "channel_weights")
     backend = backend_for(features.device)
     if features.dtype == torch.bool:
-        return gather_max.operator(features.to(torch.uint8), index, starts, False, backend)[0].bool()
+        return gather_max(features.to(torch.uint8), index, starts, False, backend)[0].bool()
     if reduce == "max":
-        return gather_max.operator(features, index, starts, needs_gradient(features), backend)[0]
+        return gather_max(features, index, starts, needs_gradient(features), backend)[0]
     if features.is_floating_point():
-        return gather_sum.operator(features, weights, index, starts, reduce == "mean", backend)
+        return gather_sum(features, weights, index, starts, reduce == "mean", backend)
     if reduce == "mean":
-        return gather_sum.operator(features.double(), None, index, starts, True, backend).to(torch.get_default_dtype())
-    return gather_sum.operator(features.long(), None, index, starts, False, backend)
+        return gather_sum(features.double(), None, index, starts, True, backend).to(torch.get_default_dtype())
+    return gather_sum(features.long(), None, index, starts, False, backend)

@@ -1,6 +1,7 @@
 """The neighbours of one set in another, laid out for convolution."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -10,29 +11,13 @@ from .._values import CellSet, KernelMap
 from ._cells import SETS, checked_backend
 
 
-def _run(
-    source: Tensor,
-    source_order: Tensor,
-    target: Tensor,
-    target_order: Tensor,
-    offsets: Sequence[int],
-    scale: Sequence[int],
-    training: bool,
-    backend: str,
-) -> list[Tensor]:
-    return load_backend(backend).kernel_map(source, source_order, target, target_order, offsets, scale, training)
+def _run(*inputs: Any) -> list[Tensor]:
+    *search, backend = inputs
+    return load_backend(backend).kernel_map(*search)
 
 
-def _fake(
-    source: Tensor,
-    source_order: Tensor,
-    target: Tensor,
-    target_order: Tensor,
-    offsets: Sequence[int],
-    scale: Sequence[int],
-    training: bool,
-    backend: str,
-) -> list[Tensor]:
+def _fake(source: Tensor, source_order: Tensor, target: Tensor, target_order: Tensor, *others: Any) -> list[Tensor]:
+    offsets, scale, training, backend = others
     return load_backend(backend).fake_kernel_map(target, len(offsets) // len(scale), training)
 
 

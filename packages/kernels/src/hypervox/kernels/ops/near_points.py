@@ -1,6 +1,7 @@
 """The points near each query. The search is `hypervox.coords`', so points on another device pass through the host."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,10 @@ from hypervox import coords
 from .._registry import define
 
 
+def _on_host(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:
+    return tensor.detach().cpu().to(dtype, copy=True).numpy()  # A copy, since NumPy would make the storage unresizable.
+
+
 def _run(
     points: Tensor,
     samples: Tensor,
@@ -19,32 +24,28 @@ def _run(
     radius: float | None,
     limit: int | None,
 ) -> tuple[Tensor, Tensor]:
-    own, numbers, asked, asked_numbers = (
-        None if part is None else part.detach().cpu().to(dtype, copy=True).numpy()
-        for part, dtype in zip((points, samples, queries, query_samples), (torch.float64, torch.int64) * 2, strict=True)
-    )
-    reach = math.inf if radius is None else radius
-    options = {"samples": numbers, "query_samples": asked_numbers, "radius": reach, "threads": torch.get_num_threads()}
+    positions = (_on_host(points, torch.float64), None if queries is None else _on_host(queries, torch.float64))
+    options: dict[str, Any] = {
+        "samples": _on_host(samples, torch.int64),
+        "query_samples": None if query_samples is None else _on_host(query_samples, torch.int64),
+        "radius": math.inf if radius is None else radius,
+        "threads": torch.get_num_threads(),
+    }
     if limit is None:
-        index, starts = coords.within(own, asked, **options)  # type: ignore[arg-type]
+        index, starts = coords.within(*positions, **options)
     else:
-        table = coords.nearest(own, asked, k=min(limit, max(len(points), 1)), **options).index  # type: ignore[arg-type]
-        index, starts = table[table >= 0], np.append(0, (table >= 0).sum(1).cumsum())
+        table = coords.nearest(*positions, k=min(limit, max(len(points), 1)), **options).index
+        index = table[table >= 0]
+        starts = np.append(0, (table >= 0).sum(1).cumsum())
     if len(index) >= 2**31:
         raise ValueError(f"the search joins {len(index)} pairs; the limit is 2**31 - 1")
-    found = (torch.tensor(part, dtype=torch.int32, device="cpu").reshape(-1) for part in (index, starts))
-    return tuple(part.to(points.device) for part in found)  # type: ignore[return-value]
+    found = [torch.tensor(part, dtype=torch.int32, device="cpu").reshape(-1) for part in (index, starts)]
+    return found[0].to(points.device), found[1].to(points.device)
 
 
-def _fake(
-    points: Tensor,
-    samples: Tensor,
-    queries: Tensor | None,
-    query_samples: Tensor | None,
-    radius: float | None,
-    limit: int | None,
-) -> tuple[Tensor, Tensor]:
-    pairs, rows = torch.library.get_ctx().new_dynamic_size(), (points if queries is None else queries).shape[0]
+def _fake(points: Tensor, samples: Tensor, queries: Tensor | None, *_: object) -> tuple[Tensor, Tensor]:
+    pairs = torch.library.get_ctx().new_dynamic_size()
+    rows = (points if queries is None else queries).shape[0]
     return points.new_empty(pairs, dtype=torch.int32), points.new_empty(rows + 1, dtype=torch.int32)
 
 

@@ -1,6 +1,7 @@
 """The neighbours of one set in another, as a table."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -11,27 +12,13 @@ from ._cells import SETS, checked_backend
 from .sort_order import cell_set
 
 
-def _run(
-    source: Tensor,
-    source_order: Tensor,
-    target: Tensor,
-    target_order: Tensor,
-    offsets: Sequence[int],
-    scale: Sequence[int],
-    backend: str,
-) -> Tensor:
-    return load_backend(backend).neighbour_table(source, source_order, target, target_order, offsets, scale)
+def _run(*inputs: Any) -> Tensor:
+    *search, backend = inputs
+    return load_backend(backend).neighbour_table(*search)
 
 
-def _fake(
-    source: Tensor,
-    source_order: Tensor,
-    target: Tensor,
-    target_order: Tensor,
-    offsets: Sequence[int],
-    scale: Sequence[int],
-    backend: str,
-) -> Tensor:
+def _fake(source: Tensor, source_order: Tensor, target: Tensor, target_order: Tensor, *others: Any) -> Tensor:
+    offsets, scale, _backend = others
     return target.new_empty(target.shape[0], len(offsets) // len(scale))
 
 

@@ -10,12 +10,11 @@ from .._values import Norm
 
 
 def batch_norm(features: Tensor, norm: Norm, residual: Tensor | None, relu: bool) -> Tensor:
-    return finished(
-        _alone(features, norm) if norm.total is None else _shared(features, norm, norm.total), residual, relu
-    )
+    out = _alone(features, norm) if norm.total is None else _shared(features, norm, norm.total)
+    return epilogue(out, residual, relu)
 
 
-def finished(out: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
+def epilogue(out: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
     out = out if residual is None else out + residual
     return out.relu() if relu else out
 
@@ -35,20 +34,21 @@ def norm_gradients(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Those of the features, the weight and the bias, in steps that torch can differentiate again.
 
-    `moments` are the fixed mean and inverse spread, or None if they were the features' own.
+    `moments` are the fixed mean and inverse standard deviation, or None if they were the features' own.
     """
     wide = torch.promote_types(features.dtype, torch.float32)
     values, gradient = features.to(wide), gradient.to(wide)
     if moments is None:
         variance, mean = torch.var_mean(values, 0, correction=0)
-        inverse_spread = (variance + eps).rsqrt()
+        inverse_std = (variance + eps).rsqrt()
     else:
-        mean, inverse_spread = moments
-    standard = (values - mean) * inverse_spread
-    of_weight, of_bias = (gradient * standard).sum(0), gradient.sum(0)
+        mean, inverse_std = moments
+    standard = (values - mean) * inverse_std
+    of_weight = (gradient * standard).sum(0)
+    of_bias = gradient.sum(0)
     if moments is None:
         gradient = gradient - (of_bias + standard * of_weight) / len(values)
-    return (gradient * (inverse_spread * weight)).to(features.dtype), of_weight, of_bias
+    return (gradient * (inverse_std * weight)).to(features.dtype), of_weight, of_bias
 
 
 def _shared(features: Tensor, norm: Norm, total: Callable[[Tensor], object]) -> Tensor:

@@ -21,12 +21,14 @@ def _present(index: Tensor, starts: Tensor | None, rows: int) -> tuple[Tensor, T
     flat = index.flatten()
     positions = (flat >= 0).nonzero()[:, 0]
     if starts is None:
-        outputs, targets = len(index), positions // max(index.shape[1], 1)
+        outputs = len(index)
+        targets = positions // max(index.shape[1], 1)
     else:
         if not len(starts) or starts[0] < 0 or starts[-1] > len(flat) or (starts.diff() < 0).any():
             raise ValueError("starts must ascend within the index")
         positions = positions[(positions >= starts[0]) & (positions < starts[-1])]
-        outputs, targets = len(starts) - 1, torch.searchsorted(starts.long().contiguous(), positions, right=True) - 1
+        outputs = len(starts) - 1
+        targets = torch.searchsorted(starts.long().contiguous(), positions, right=True) - 1
     sources = flat[positions].long()
     if (sources >= rows).any():
         raise ValueError("the index names a row that does not exist")

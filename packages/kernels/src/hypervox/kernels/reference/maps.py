@@ -35,7 +35,8 @@ def neighbour_table(
     found = torch.ones_like(target_rank, dtype=torch.bool)
     for column in range(source.shape[1]):
         wanted = target[:, column, None] + moves[:, column]
-        source_keys, target_keys = source_rank * 2**32 + source[:, column], target_rank * 2**32 + wanted.int()
+        source_keys = source_rank * 2**32 + source[:, column]
+        target_keys = target_rank * 2**32 + wanted.int()
         prefixes, rows = source_keys.sort(stable=True)
         source_rank = torch.searchsorted(prefixes, source_keys)
         target_rank = torch.searchsorted(prefixes, target_keys).clamp(max=len(source) - 1)
