@@ -58,13 +58,63 @@ def test_edits_that_every_device_sees(edit, key, device, mode):
         torch.testing.assert_close(layer(y).features, submanifold(layer, y.features, y.indices))
 
 
-def test_editing_an_output_spoils_neither_its_twin_nor_the_way_back():
-    x, down = sparse(), sp.SparseConv3d(3, 3, 3, 2, 1, indice_key="k").double()
-    up, low = sp.SparseInverseConv3d(3, 3, 3, "k").double(), down(x)
-    cells, features, back = low.indices.clone(), low.features, up(low).features
+def test_editing_an_output_does_not_spoil_its_twin():
+    x, down = sparse(), sp.SparseConv3d(3, 3, 3, 2, 1).double()
+    low = down(x)
+    cells = low.indices.clone()
     low.indices[:, 1:] *= 2
-    assert torch.equal(down(x).indices, cells) and torch.equal(down(x).features, features)
-    assert torch.equal(up(low).features, back) and up(low).indices is x.indices
+    assert torch.equal(down(x).indices, cells) and torch.equal(down(x).features, low.features)
+
+
+def reordered(x):
+    order = torch.randperm(len(x.features), generator=torch.Generator().manual_seed(0))
+    x.features, x.indices = x.features[order], x.indices[order]
+
+
+def pruned(x):
+    x.features, x.indices = x.features[::2], x.indices[::2]
+
+
+def repeated(x):
+    x.features, x.indices = x.features.repeat(2, 1), x.indices.repeat(2, 1)
+
+
+def inverse_by_dense(up, low, cells):
+    grid = low.features.new_zeros(2, 3, 3, 4, 3).index_put(low.indices.long().unbind(1), low.features, True)
+    return at(conv_transpose3d(grid.movedim(-1, 1), up.weight.movedim(-1, 0), up.bias, 2, 1, (0, 1, 0)), cells)
+
+
+@pytest.mark.parametrize("rebuild", [False, True])
+@pytest.mark.parametrize("edit", [*EDITS.values(), reordered, pruned, repeated])
+def test_an_inverse_layer_reads_the_indices_that_it_is_given(edit, rebuild):
+    x, down = sparse(12), sp.SparseConv3d(3, 3, 3, 2, 1, indice_key="k").double()
+    up, low = sp.SparseInverseConv3d(3, 3, 3, "k").double(), down(x)
+    up(low)
+    edit(low)
+    back = up(rebuilt(low) if rebuild else low)
+    assert_same_function(back.features, inverse_by_dense(up, low, x.indices), x.features, up.weight)
+    assert back.indices is x.indices
+
+
+def test_an_inverse_layer_writes_to_the_cells_that_were_saved():
+    x, down = sparse(), sp.SparseConv3d(3, 3, 3, 2, 1, indice_key="k").double()
+    up, low, cells = sp.SparseInverseConv3d(3, 3, 3, "k").double(), down(x), x.indices.clone()
+    mirror(x.indices)
+    assert torch.equal(up(low).indices, cells)
+    torch.testing.assert_close(up(low).features, inverse_by_dense(up, low, cells))
+
+
+def test_a_traced_inverse_layer_reads_assigned_indices():
+    down = sp.SparseConv3d(3, 3, 3, 2, 1, indice_key="k").double()
+    up = sp.SparseInverseConv3d(3, 3, 3, "k").double()
+
+    def run(features, cells):
+        low = down(sp.SparseConvTensor(features, cells, SHAPE, 2))
+        low.features, low.indices = low.features.flip(0), low.indices.flip(0)
+        return up(low).features
+
+    found = torch.compile(run, fullgraph=True, backend="eager")(*scan())
+    torch.testing.assert_close(found, up(down(sparse())).features)
 
 
 def test_rebuilt_tensors_search_once(monkeypatch):

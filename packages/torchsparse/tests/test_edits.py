@@ -118,7 +118,7 @@ def test_sets_go_with_their_tensors_without_the_collector():
     gc.disable()
     try:
         out = UNet()(SparseTensor(*scan()))
-        cells = weakref.ref(out._rows.cells)
+        cells = weakref.ref(out.known_rows.placement.cells)
         del out
         assert cells() is None
     finally:
@@ -136,6 +136,13 @@ def test_compiled_code_refuses_an_edit_that_it_cannot_follow():
 
     with pytest.raises(RuntimeError, match="edited in place"):
         edited(*scan())
+
+
+def test_compiled_code_reads_repeated_cells_as_eager_code_does():
+    model, (feats, cells) = UNet().eval(), scan()
+    feats, cells = torch.cat([-feats[:9], feats]), torch.cat([cells[:9], cells])
+    graph = torch.compile(lambda feats, cells: model(SparseTensor(feats, cells)).F, fullgraph=True, backend="eager")
+    torch.testing.assert_close(graph(feats, cells), model(SparseTensor(feats, cells)).F)
 
 
 ONE = torch.ones(1, 3), columns([[0, 2, 2, 2]])

@@ -3,12 +3,12 @@
 import sys
 from types import ModuleType
 
-from . import constants, core, pytorch, utils
+from . import constants, core, cppconstants, pytorch, utils
+from .__version__ import __version__ as __version__
 from .core import ConvAlgo
 
-__all__ = ["ConvAlgo", "constants", "core", "pytorch", "utils"]
+__all__ = ["ConvAlgo", "constants", "core", "cppconstants", "pytorch", "utils"]
 
-__version__ = "2.3.8"  # Programs parse it, so it has no suffix.
 SPCONV_VERSION_NUMBERS = [2, 3, 8]
 
 for _name in pytorch.__all__:

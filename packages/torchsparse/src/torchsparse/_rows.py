@@ -1,13 +1,14 @@
 """The set of cells behind a tensor's coordinates, which programs are free to replace or edit."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from hypervox.nn.topology import Cells, Geometry, take_rows
+from hypervox.kernels.internals import build_for_cache
+from hypervox.nn.topology import Cells, Geometry, Placement, Snapshot
 
-from ._generation import NEW, own_order, sample_first
+from ._generation import NEW, check_coords, own_order, sample_first, warn_of_old_columns
 
 
 class Link(NamedTuple):
@@ -19,96 +20,57 @@ class Link(NamedTuple):
     spatial_range: tuple[int, ...] | None
 
 
-def spacing_at(stride: tuple[int, ...]) -> tuple[int, ...]:
-    return (1, 1, 1) if NEW else stride
-
-
-def _counted_copy(coords: Tensor) -> Tensor:
-    """A copy whose edits torch counts, which it does not for one made in inference mode."""
-    if torch.compiler.is_compiling():
-        return coords.clone()
-    with torch.inference_mode(False):
-        return coords.clone()
-
-
 class Rows:
     """An immutable record of the cell of each row.
 
     Attributes:
-        cells: The distinct cells.
-        kept: The coordinates as they were, which no program sees.
-        shown: The coordinates that layers hand out.
-        repeats: If cells repeat, the first row of each cell and the cell of each row.
+        snapshot: Its tensor is the coordinates that layers hand out.
         origin: The strided layer that made these cells, if any.
     """
 
-    def __init__(
-        self,
-        cells: Cells,
-        kept: Tensor,
-        shown: Tensor | None = None,
-        repeats: tuple[Tensor, Tensor] | None = None,
-        origin: Link | None = None,
-    ) -> None:
-        self.cells, self.kept, self.repeats, self.origin = cells, kept, repeats, origin
-        eager = not torch.compiler.is_compiling()
-        if shown is None or (eager and not shown.is_cpu and shown.is_inference()):
-            shown = _counted_copy(kept)
-        self.shown = shown
-        self.edits = shown._version if eager and not shown.is_cpu else None
+    def __init__(self, placement: Placement, snapshot: Snapshot, origin: Link | None = None) -> None:
+        self.placement = placement
+        self.snapshot = snapshot
+        self.origin = origin
 
     @staticmethod
-    def given(coords: Tensor, stride: tuple[int, ...]) -> "Rows":
-        """The rows of a program's own coordinates."""
-        columns, spacing = sample_first(coords), spacing_at(stride)
-        if torch.compiler.is_compiling():  # A trace cannot branch on repeats, so it checks that there are none.
-            return Rows(Cells(columns, spacing), coords.detach().clone(), coords)
-        cells, first, places = Cells.distinct(columns, spacing)
-        repeats = None if cells.rows == len(coords) else (_counted_copy(first.int()), _counted_copy(places.int()))
-        return Rows(cells, coords.detach().clone(), coords, repeats)
+    def of(coords: Tensor, stride: tuple[int, ...], *earlier: "Rows | None") -> "Rows":
+        """The rows of a program's coordinates. They are those of an earlier record, if that still describes them."""
+        check_coords(coords)
+        return build_for_cache(lambda: _look_up(coords, (1, 1, 1) if NEW else stride, earlier), (coords,))
 
     @staticmethod
     def made(cells: Cells, origin: Link | None = None) -> "Rows":
         """The rows of a layer's result."""
-        return Rows(cells, own_order(cells.coordinates), origin=origin)
-
-    def describe(self, coords: Tensor) -> bool:
-        """Whether `coords` still holds these rows. A GPU is waited for only if it is another tensor, or was edited."""
-        kept = self.kept
-        if torch.compiler.is_compiling():
-            if coords is not self.shown:
-                return False
-            torch._assert_async(
-                (coords == kept).all(), "compiled code cannot follow coords edited in place: assign them"
-            )
-            return True
-        if not isinstance(coords, Tensor) or coords.device != kept.device or coords.dtype != kept.dtype:
-            return False
-        unedited = coords is self.shown and self.edits is not None and coords._version == self.edits
-        return unedited or (coords.shape == kept.shape and torch.equal(coords, kept))
-
-    def shown_as(self, coords: Tensor | None) -> "Rows":
-        """The same rows, handed out as these equal coordinates, or as a new copy."""
-        return Rows(self.cells, self.kept, coords, self.repeats, self.origin)
+        snapshot = build_for_cache(lambda: Snapshot(own_order(cells.coordinates)), (cells.coordinates,))
+        return Rows(Placement(cells), snapshot, origin)
 
     def restored(self, device: torch.device) -> "Rows":
         """The same rows on `device`, whatever has been done to the coordinates handed out."""
-        if self.kept.device == device:
-            return self.shown_as(self.shown if self.describe(self.shown) else None)
-        repeats = self.repeats and (self.repeats[0].to(device), self.repeats[1].to(device))
-        return Rows(self.cells.to(device), self.kept.to(device), None, repeats, self.origin)
+        return build_for_cache(lambda: self._restore(device), (self.snapshot.values,))
 
-    def per_cell(self, feats: Tensor) -> Tensor:
-        """The features of each cell: those of its first row."""
-        if self.repeats is None:
-            return feats
-        if len(feats) != len(self.kept):
-            raise ValueError(f"{len(feats)} rows of features do not match {len(self.kept)} of coordinates")
-        return take_rows(feats, self.repeats[0])
+    def _restore(self, device: torch.device) -> "Rows":
+        values = self.snapshot.values
+        if values.device != device:
+            return Rows(self.placement.to(device), Snapshot(values.to(device)), self.origin)
+        if self.snapshot.matches(self.snapshot.tensor):
+            return self
+        return Rows(self.placement, Snapshot(values), self.origin)
 
-    def per_row(self, feats: Tensor) -> Tensor:
-        """The features of each row, from those of each cell."""
-        return feats if self.repeats is None else take_rows(feats, self.repeats[1])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"edits": None}  # A copied tensor counts its edits anew.
+def _watched(values: Tensor, coords: Tensor) -> Snapshot:
+    """On a GPU, layers hand out a copy of an inference tensor: each would have to wait to compare the tensor itself."""
+    is_uncounted = not torch.compiler.is_compiling() and not coords.is_cpu and coords.is_inference()
+    return Snapshot(values, None if is_uncounted else coords)
+
+
+def _look_up(coords: Tensor, spacing: tuple[int, ...], earlier: tuple[Rows | None, ...]) -> Rows:
+    for known in earlier:
+        if known is not None and known.placement.cells.spacing == spacing and known.snapshot.matches(coords):
+            if coords is known.snapshot.tensor:
+                return known
+            return Rows(known.placement, _watched(known.snapshot.values, coords), known.origin)
+    warn_of_old_columns(coords)
+    placement = Placement.of(sample_first(coords), spacing)
+    values = placement.coordinates if NEW and coords.dtype == torch.int32 else coords.detach().clone()
+    return Rows(placement, _watched(values, coords))

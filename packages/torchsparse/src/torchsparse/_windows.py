@@ -76,15 +76,15 @@ def _towards_zero(cells: Cells, geometry: Geometry) -> Cells:
 
 
 def _from_the_least(cells: Cells, geometry: Geometry) -> Cells:
-    found = topology.covering(cells, geometry)
-    return found.select((found.coordinates[:, 1:] >= _least(cells)).all(1))[0]
+    least = _least(cells)
+    return topology.covering(cells, geometry, torch.stack([least, torch.full_like(least, 2**31)]))
 
 
 def _within_the_box(cells: Cells, geometry: Geometry) -> Cells:
     """The cells of a dense convolution. A bound that the geometry lacks comes from the batch's own box."""
+    if geometry.low is not None and geometry.high is not None:
+        return topology.covering(cells, geometry)
     size = tuple(step + 1 for step in geometry.offsets[-1])
-    tiles = size == geometry.stride and max(geometry.padding) == 0
-    found = (topology.strided if tiles else topology.covering)(cells, geometry.within())
     stride = _row(geometry.stride, cells)
     margin = _row(tuple(2 * p - (k - 1) for p, k in zip(geometry.padding, size, strict=True)), cells)
     if geometry.low is None:
@@ -92,8 +92,7 @@ def _within_the_box(cells: Cells, geometry: Geometry) -> Cells:
     else:
         low = _row(geometry.low, cells)
     high = (_greatest(cells) + margin) // stride + 1 if geometry.high is None else _row(geometry.high, cells)
-    axes = found.coordinates[:, 1:]
-    return found.select(((axes >= low) & (axes < high)).all(1))[0]
+    return topology.covering(cells, geometry, torch.stack([low, high]))
 
 
 def is_block(size: Triple, stride: Triple) -> bool:

@@ -9,6 +9,7 @@ from . import (
     modules,
     ops,
     pool,
+    spatial,
     tables,
     utils,
 )
@@ -106,6 +107,7 @@ __all__ = [
     "modules",
     "ops",
     "pool",
+    "spatial",
     "tables",
     "utils",
 ]

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from cumm.core_cc.tensorview_bind import Activation
 from hypervox import kernels
-from hypervox.nn.topology import take_rows
+from hypervox.nn.topology import Plan
 
 from ..core import ConvAlgo
-from ._checks import PerAxis, per_axis, require_rows
+from ._checks import PerAxis, per_axis
+from ._indices import Indices
 from ._layouts import current_layout
 from ._window import WindowLayer
-from .core import SparseConvTensor
+from .core import SparseConvTensor, placement_of
 from .ops import get_deconv_output_size
 
 
@@ -71,10 +71,16 @@ class SparseConvolution(WindowLayer):
             raise ValueError(f"groups must be 1, not {groups}")
         if min(in_channels, out_channels) < 1:
             raise ValueError(f"channel counts must be positive, not {in_channels} and {out_channels}")
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.transposed, self.inverse, self.fp32_accum = transposed, inverse, fp32_accum
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.groups = groups
+        self.transposed = transposed
+        self.inverse = inverse
+        self.fp32_accum = fp32_accum
         self.output_padding = per_axis(output_padding, ndim, "output_padding", 0)
-        self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
+        self.act_type = act_type
+        self.act_alpha = act_alpha
+        self.act_beta = act_beta
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
         if self.conv1x1 and not subm and any(self.padding):
             raise ValueError(f"a kernel of one cell with no stride cannot have the padding {self.padding}")
@@ -101,11 +107,11 @@ class SparseConvolution(WindowLayer):
         biasless = ", bias=False" if self.bias is None else ""
         return f"{self.in_channels}, {self.out_channels}, {super().extra_repr()}{biasless}"
 
-    def _convert_saved(self, state: dict[str, Any], prefix: str) -> None:
+    def _convert_saved(self, state: dict[str, Tensor], prefix: str) -> None:
         super()._convert_saved(state, prefix)
         key = prefix + "weight"
         if isinstance(state.get(key), Tensor):
-            state[key] = current_layout(state[key], self, key)
+            state[key] = current_layout(state[key], self.weight_shape, self.conv1x1, key)
 
     def _load_weight_different_layout(self, *_: object) -> None:
         """The hook that spconv's pickles name. `_convert_saved` does its work."""
@@ -116,30 +122,58 @@ class SparseConvolution(WindowLayer):
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return get_deconv_output_size(shape, *window, self.output_padding)
 
-    def foldable_weights(self) -> tuple[Tensor, Tensor | None]:
-        """The weight as a `(taps, in, out)` view, and the bias."""
-        weight = self.weight
+    def _as_kernel(self, weight: Tensor) -> Tensor:
+        """A weight as a `(taps, in, out)` view."""
         if not isinstance(weight, Tensor):  # `hypervox.nn.to_int8` has replaced it.
-            return weight, self.bias
+            return weight
         if self.conv1x1:
-            return weight.reshape(1, self.in_channels, self.out_channels), self.bias
+            return weight.reshape(1, self.in_channels, self.out_channels)
         if list(weight.shape[1:-1]) != list(self.kernel_size):
             raise ValueError(f"the weight must be (out, *{self.kernel_size}, in), not {tuple(weight.shape)}")
-        return weight.flatten(1, -2).permute(1, 2, 0), self.bias
+        return weight.flatten(1, -2).permute(1, 2, 0)
+
+    def foldable_weights(self) -> tuple[Tensor, Tensor | None]:
+        """The weight as a `(taps, in, out)` view, and the bias."""
+        return self._as_kernel(self.weight), self.bias
 
     def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
         """Convolve, add `add_input` row by row if it is given, and apply `act_type`."""
-        output = self._convolve(input, *self.foldable_weights(), False)
+        weights = self.weight, self.bias
+        return self._conv_forward(
+            self.training, input, *weights, add_input, act_type=self.act_type, act_alpha=self.act_alpha
+        )
+
+    def _conv_forward(
+        self,
+        training: bool,
+        input: SparseConvTensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        add_input: SparseConvTensor | None = None,
+        *,
+        act_type: Activation = Activation.None_,
+        act_alpha: float = 0,
+        **ignored: object,
+    ) -> SparseConvTensor:
+        """`forward` with other weights. Programs call or override it under this name, to prune or quantize."""
+        output = self._convolve(input, self._as_kernel(weight), bias, False)
         if add_input is not None:
             output = output + add_input
-        if self.act_type == Activation.Sigmoid:
+        if act_type == Activation.Sigmoid:
             output.features = output.features.sigmoid()
-        elif self.act_type != Activation.None_:
-            slope = self.act_alpha if self.act_type == Activation.LeakyReLU else 0
+        elif act_type != Activation.None_:
+            slope = act_alpha if act_type == Activation.LeakyReLU else 0
             output.features = nn.functional.leaky_relu(output.features, slope)
         return output
 
-    def forward_folded(self, input: SparseConvTensor, kernel: Tensor, bias: Tensor | None, relu: bool) -> Any:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "_conv_forward" in vars(cls):  # That counts as a `forward` of its own, which `fuse` must not bypass.
+            cls.forward = cls.forward  # type: ignore[method-assign]
+
+    def forward_folded(
+        self, input: SparseConvTensor, kernel: Tensor, bias: Tensor | None, relu: bool
+    ) -> SparseConvTensor:
         """`forward` with other weights and then a ReLU, for `hypervox.nn.fuse`."""
         if self.act_type != Activation.None_:
             raise ValueError("fuse cannot fold the layers that follow a convolution with an act_type of its own")
@@ -155,7 +189,7 @@ class SparseConvolution(WindowLayer):
         plan, placement, output = self._join(input)
         if self.subm and placement.may_repeat:
             # Neighbours read a cell's first row, but each row reads itself through the centre.
-            firsts = take_rows(features, placement.first_rows())
+            firsts = placement.merge(features, "first")
             shared = placement.repeat(plan.convolve(firsts, kernel, bias))
             centre = kernel[None, kernel.shape[0] // 2]
             own = features - placement.repeat(firsts)
@@ -165,7 +199,8 @@ class SparseConvolution(WindowLayer):
         return output
 
     def _go_back(self, input: SparseConvTensor, kernel: Tensor, bias: Tensor | None, relu: bool) -> SparseConvTensor:
-        key, saved = self.indice_key, input.find_indice_pair(self.indice_key)
+        key = self.indice_key
+        saved = input.find_indice_pair(self.indice_key)
         if saved is None:
             raise ValueError(f"no layer has saved the indice_key {key!r}: the input has {list(input.indice_dict)}")
         if saved.is_subm:
@@ -176,10 +211,12 @@ class SparseConvolution(WindowLayer):
         if output.spatial_shape != saved.out_spatial_shape:
             shapes = f"{saved.out_spatial_shape}, not {output.spatial_shape}"
             raise ValueError(f"the inverse of the indice_key {key!r} takes the spatial_shape {shapes}")
-        require_rows(input.features, saved._plan.target.rows)
-        output.features = saved._placement.repeat(
-            saved._plan.transposed().convolve(input.features, kernel, bias, relu=relu)
-        )
-        output._indices, output.spatial_shape = saved._input, list(saved.spatial_shape)
+        # The saved pairs serve only while the input has the cells that were saved. Otherwise they are searched anew.
+        coarse = placement_of(input, saved.out_placement)
+        plan = Plan(saved.plan.source, coarse.cells, saved.plan.geometry, saved.plan.is_transposed).transposed()
+        restored = plan.convolve(coarse.merge(input.features, "sum"), kernel, bias, relu=relu)
+        output.features = saved.placement.repeat(restored)
+        output.tracked_indices = Indices(saved.placement, earlier=saved.input)
+        output.spatial_shape = list(saved.spatial_shape)
         output.indice_dict = dict(input.indice_dict)
         return output

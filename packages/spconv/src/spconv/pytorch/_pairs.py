@@ -1,56 +1,51 @@
 """What a layer saves under its `indice_key`."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from hypervox.nn.topology import Plan
+from hypervox.nn.topology import Placement, Plan
 
+from ..core import ConvAlgo
 from ._indices import Indices
-from ._placement import Placement
 
 
+@dataclass(eq=False, repr=False)
 class IndiceData:
-    """The rows that a layer joined. Tables are int32, made on request, with taps ordered last axis fastest.
+    """The rows that a layer joined. Tables are int32, made on request, with taps ordered last axis fastest."""
 
-    Attributes:
-        spatial_shape: The extent of the layer's input.
-        out_spatial_shape: That of its output.
-        is_subm: Whether it kept its input's rows.
-    """
-
-    def __init__(
-        self,
-        layer: Any,
-        plan: Plan,
-        placement: Placement,
-        ends: tuple[Indices, Indices],
-        shapes: tuple[list[int], list[int]],
-    ) -> None:
-        self._plan, self._placement = plan, placement
-        self._input, self._output = ends
-        self.spatial_shape, self.out_spatial_shape = shapes
-        self.is_subm, self.algo, self.voxel_num = layer.subm, layer.algo, None
-        self.ksize, self.stride = layer.kernel_size, layer.stride
-        self.padding, self.dilation = layer.padding, layer.dilation
+    plan: Plan
+    placement: Placement  # Of the layer's input, as it was then.
+    out_placement: Placement
+    input: Indices
+    output: Indices
+    spatial_shape: list[int]
+    out_spatial_shape: list[int]
+    is_subm: bool
+    algo: ConvAlgo
+    ksize: list[int]
+    stride: list[int]
+    padding: list[int]
+    dilation: list[int]
+    voxel_num: None = None
 
     @property
     def indices(self) -> Tensor:
         """The indices of the layer's input."""
-        return self._input.hand_out()
+        return self.input.hand_out()
 
     @property
     def out_indices(self) -> Tensor:
         """Those of its output."""
-        return self._output.hand_out()
+        return self.output.hand_out()
 
     @property
     def pair_fwd(self) -> Tensor:
         """`(taps, output rows)`: the input row that is read, or -1. Of rows that share a cell it is the first."""
-        table = torch.nn.functional.pad(self._placement.first_rows(), (0, 1), value=-1)[self._plan.table()]
+        table = torch.nn.functional.pad(self.placement.first_rows(), (0, 1), value=-1)[self.plan.table()]
         if self.is_subm:
-            table = table[self._placement.places()]
+            table = table[self.placement.places()]
             table[:, table.shape[1] // 2] = torch.arange(table.shape[0], device=table.device)
         return table.T.contiguous()
 
@@ -59,7 +54,7 @@ class IndiceData:
         """`(taps, input rows)`: the output row that is written, or -1."""
         if self.is_subm:
             return self.pair_fwd.flip(0)
-        return self._plan.transposed().table()[self._placement.places()].T.contiguous()
+        return self.plan.transposed().table()[self.placement.places()].T.contiguous()
 
     @property
     def indice_pairs(self) -> Tensor:

@@ -4,20 +4,18 @@ import functools
 import itertools
 import math
 from collections.abc import Hashable
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from hypervox.nn import topology
-from hypervox.nn.topology import Geometry, Plan
+from hypervox.nn.topology import Geometry, Placement, Plan
 
 from ..core import ConvAlgo
 from ._checks import PerAxis, per_axis
 from ._indices import Indices
 from ._pairs import IndiceData
-from ._placement import Placement
-from .core import SparseConvTensor
+from .core import SparseConvTensor, placement_of
 from .modules import SparseModule
 from .ops import get_conv_output_size
 
@@ -52,7 +50,10 @@ class WindowLayer(SparseModule):
         name: str | None,
     ) -> None:
         super().__init__(name)
-        self.ndim, self.subm, self.indice_key, self.record_voxel_count = ndim, subm, indice_key, record_voxel_count
+        self.ndim = ndim
+        self.subm = subm
+        self.indice_key = indice_key
+        self.record_voxel_count = record_voxel_count
         self.kernel_size = per_axis(kernel_size, ndim, "kernel_size", 1)
         self.stride = per_axis(stride, ndim, "stride", 1)
         self.padding = per_axis(padding, ndim, "padding", 0)
@@ -65,7 +66,7 @@ class WindowLayer(SparseModule):
         """With `record_voxel_count`, the most rows that the layer has given."""
         return getattr(self, _VOXEL_COUNT, None)
 
-    def _convert_saved(self, state: dict[str, Any], prefix: str) -> None:
+    def _convert_saved(self, state: dict[str, Tensor], prefix: str) -> None:
         if self.get_max_num_voxels() is not None:
             state.setdefault(prefix + _VOXEL_COUNT, torch.zeros(1, dtype=torch.int32))
 
@@ -73,7 +74,8 @@ class WindowLayer(SparseModule):
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}, dilation={self.dilation}"
 
     def _geometry(self) -> Geometry:
-        size, dilation = tuple(self.kernel_size), tuple(self.dilation)
+        size = tuple(self.kernel_size)
+        dilation = tuple(self.dilation)
         build = _geometry if torch.compiler.is_compiling() else _cached_geometry
         if not self.subm:
             return build(size, dilation, tuple(self.stride), tuple(self.padding))
@@ -104,11 +106,14 @@ class WindowLayer(SparseModule):
         saved = input.find_indice_pair(self.indice_key)
         if saved is not None:
             self._check_reuse(saved)
-        placement = input._placement(None if saved is None else saved._placement)
-        output, cells, geometry = input.shadow_copy(), placement.cells, self._geometry()
+        placement = placement_of(input, None if saved is None else saved.placement)
+        output = input.shadow_copy()
+        cells = placement.cells
+        geometry = self._geometry()
         shape = output.spatial_shape
         if self.subm:
             plan = Plan(cells, cells, geometry)
+            out_placement = placement
         else:
             output.spatial_shape = self._output_shape(shape)
             if min(output.spatial_shape) < 1:
@@ -118,11 +123,14 @@ class WindowLayer(SparseModule):
                 plan = topology.transposed_plan(cells, geometry, topology.spread)
             else:
                 plan = topology.plan(cells, geometry, topology.covering)
-            output._indices = Indices(None, Placement(plan.target))
+            out_placement = Placement(plan.target)
+            output.tracked_indices = Indices(out_placement)
             if self.record_voxel_count and (most := self.get_max_num_voxels()) is not None:
                 most.clamp_(min=plan.target.rows)
         output.indice_dict = dict(input.indice_dict)
         if self.indice_key is not None:
-            ends, shapes = (input._indices, output._indices), (shape, list(output.spatial_shape))
-            output.indice_dict[self.indice_key] = IndiceData(self, plan, placement, ends, shapes)
+            ends = placement, out_placement, input.tracked_indices, output.tracked_indices
+            shapes = shape, list(output.spatial_shape)
+            window = self.kernel_size, self.stride, self.padding, self.dilation
+            output.indice_dict[self.indice_key] = IndiceData(plan, *ends, *shapes, self.subm, self.algo, *window)
         return plan, placement, output

@@ -5,6 +5,9 @@ from collections.abc import Hashable
 from ..core import ConvAlgo
 from ._checks import PerAxis
 from ._convolution import SparseConvolution
+from .core import SparseConvTensor as SparseConvTensor  # Programs import these three from here.
+from .core import expand_nd as expand_nd
+from .modules import SparseModule as SparseModule
 
 __all__ = [
     "SparseConv1d",

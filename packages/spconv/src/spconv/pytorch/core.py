@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hypervox import nn
+from hypervox.nn.topology import Placement
 
 from ..core import ConvAlgo
-from ._checks import require, require_rows
+from ._checks import PerAxis, per_axis, require_rows
 from ._indices import Indices
 from ._pairs import IndiceData
-from ._placement import Placement
 
-__all__ = ["IndiceData", "SparseConvTensor"]
+__all__ = ["IndiceData", "SparseConvTensor", "expand_nd", "scatter_nd"]
 
 ImplicitGemmIndiceData = IndiceData
 
@@ -36,6 +35,8 @@ class SparseConvTensor(nn.RowArithmetic):
     [[[1.0, 0.0, 1.0, 0.0]]]
     """
 
+    thrust_allocator = _timer = int8_scale = None
+
     def __init__(
         self,
         features: Tensor,
@@ -44,7 +45,7 @@ class SparseConvTensor(nn.RowArithmetic):
         batch_size: int,
         grid: Tensor | None = None,
         voxel_num: Tensor | None = None,
-        indice_dict: dict[Any, Any] | None = None,
+        indice_dict: dict[Hashable, IndiceData] | None = None,
         benchmark: bool = False,
         permanent_thrust_allocator: bool = False,
         enable_timer: bool = False,
@@ -61,12 +62,15 @@ class SparseConvTensor(nn.RowArithmetic):
             )
         if batch_size < 1:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
-        self._features, self._indices, self.batch_size = features, Indices(indices), batch_size
+        self._features = features
+        self.tracked_indices = Indices(indices)
+        self.batch_size = batch_size
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.grid = torch.empty(0) if grid is None else grid
-        self.voxel_num, self.benchmark, self.force_algo = voxel_num, benchmark, force_algo
-        self.benchmark_record: dict[str, Any] = {}
-        self.thrust_allocator = self._timer = self.int8_scale = None
+        self.voxel_num = voxel_num
+        self.benchmark = benchmark
+        self.force_algo = force_algo
+        self.benchmark_record: dict[str, object] = {}
 
     @property
     def features(self) -> Tensor:
@@ -80,12 +84,12 @@ class SparseConvTensor(nn.RowArithmetic):
     @property
     def indices(self) -> Tensor:
         """`(N, 1 + D)`."""
-        return self._indices.hand_out()
+        return self.tracked_indices.hand_out()
 
     @indices.setter
     def indices(self, indices: Tensor) -> None:
-        if indices is not self._indices.peek():
-            self._indices = Indices(indices)
+        if indices is not self.tracked_indices.peek():
+            self.tracked_indices = Indices(indices)
 
     @property
     def spatial_size(self) -> int:
@@ -97,36 +101,29 @@ class SparseConvTensor(nn.RowArithmetic):
         """Whether the features are."""
         return self.features.is_quantized
 
-    def _placement(self, expected: Placement | None = None) -> Placement:
-        """The rows' cells, shared with the layers that saw these indices before, also in a tensor built anew."""
-        if not self._indices.is_placed:
-            for saved in self.indice_dict.values():
-                for other in (saved._input, saved._output) if isinstance(saved, IndiceData) else ():
-                    if other.peek() is self._indices.peek():
-                        self._indices = other
-        require_rows(self.features, self._indices.peek().shape[0])
-        return self._indices.placement(expected)
-
     def shadow_copy(self) -> "SparseConvTensor":
         """Another tensor that shares everything with this one."""
         copy = object.__new__(SparseConvTensor)
-        copy._features, copy._indices, copy.indice_dict = self.features, self._indices, self.indice_dict
-        copy.spatial_shape, copy.batch_size = [int(extent) for extent in self.spatial_shape], self.batch_size
-        copy.grid, copy.voxel_num, copy.force_algo = self.grid, self.voxel_num, self.force_algo
-        copy.benchmark, copy.benchmark_record = self.benchmark, self.benchmark_record
-        copy.thrust_allocator, copy._timer, copy.int8_scale = self.thrust_allocator, self._timer, self.int8_scale
+        copy.features = self.features
+        copy.tracked_indices = self.tracked_indices
+        copy.spatial_shape = [int(extent) for extent in self.spatial_shape]
+        copy.batch_size = self.batch_size
+        copy.indice_dict = self.indice_dict
+        for name in ("grid", "voxel_num", "force_algo", "benchmark", "benchmark_record", "int8_scale"):
+            setattr(copy, name, getattr(self, name))
         return copy
 
     def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
         """A `shadow_copy` with other features."""
         copy = self.shadow_copy()
-        copy._features = feature
+        copy.features = feature
         return copy
 
     def select_by_index(self, valid_indices: Tensor) -> "SparseConvTensor":
         """Some of the rows, with no saved keys."""
         copy = self.replace_feature(self.features[valid_indices])
-        copy.indices, copy.indice_dict = self.indices[valid_indices], {}
+        copy.indices = self.indices[valid_indices]
+        copy.indice_dict = {}
         return copy
 
     def find_indice_pair(self, key: Hashable) -> IndiceData | None:
@@ -141,16 +138,15 @@ class SparseConvTensor(nn.RowArithmetic):
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """A contiguous `(B, C, *shape)` or `(B, *shape, C)` array. Of rows that share a cell, it has the last."""
-        placement, extents = self._placement(), [int(extent) for extent in self.spatial_shape]
+        placement = placement_of(self)
         features = placement.merge(self.features, "last")
-        columns = placement.cells.coordinates.to(features.device).long().unbind(1)
-        inside = [(axis >= 0) & (axis < end) for axis, end in zip(columns, [self.batch_size, *extents], strict=True)]
-        require(torch.stack(inside).all(), "dense() needs every index to lie within batch_size and spatial_shape")
+        shape = [self.batch_size, *(int(extent) for extent in self.spatial_shape)]
+        columns = placement.indices_in(shape, "dense() needs every index to lie within batch_size and spatial_shape")
+        columns = tuple(column.to(features.device) for column in columns)
         if not channels_first:
-            return features.new_zeros(self.batch_size, *extents, features.shape[1]).index_put_(columns, features)
-        array = features.new_zeros(self.batch_size, features.shape[1], *extents)
-        places: Any = (columns[0], slice(None), *columns[1:])
-        array[places] = features
+            return features.new_zeros(*shape, features.shape[1]).index_put_(columns, features)
+        array = features.new_zeros(shape[0], features.shape[1], *shape[1:])
+        array[(columns[0], slice(None), *columns[1:])] = features
         return array
 
     def minus(self) -> "SparseConvTensor":
@@ -162,8 +158,33 @@ class SparseConvTensor(nn.RowArithmetic):
         operand = other.features if isinstance(other, SparseConvTensor) else other
         return self.replace_feature(operation(self.features, operand))
 
+    def __dir__(self) -> list[str]:
+        # OpenPCDet and mmdetection3d call this in every block, and `torch.compile` cannot trace the inherited one.
+        return [*vars(self), *dir(type(self))]
+
     def __repr__(self) -> str:
         return f"SparseConvTensor[shape={self.features.shape}]"
 
 
-nn.register_container(SparseConvTensor, "_features", lambda x: id(x._indices))
+nn.register_container(SparseConvTensor, "_features", lambda x: id(x.tracked_indices))
+
+
+def placement_of(x: SparseConvTensor, expected: Placement | None = None) -> Placement:
+    """The rows' cells, shared with the layers that saw these indices before, also in a tensor built anew."""
+    if not x.tracked_indices.is_placed:
+        for saved in x.indice_dict.values():
+            for other in (saved.input, saved.output) if isinstance(saved, IndiceData) else ():
+                if other.peek() is x.tracked_indices.peek():
+                    x.tracked_indices = other
+    require_rows(x.features, x.tracked_indices.peek().shape[0])
+    return x.tracked_indices.placement(expected)
+
+
+def expand_nd(ndim: int, val: PerAxis) -> list[int]:
+    """`ndim` sizes, from one or from as many."""
+    return per_axis(val, ndim, "val", -1)
+
+
+def scatter_nd(indices: Tensor, updates: Tensor, shape: Sequence[int]) -> Tensor:
+    """Zeros of `shape`, with `updates` written at `(..., K)` indices of the first `K` axes."""
+    return updates.new_zeros(*shape).index_put_(indices.long().unbind(-1), updates)

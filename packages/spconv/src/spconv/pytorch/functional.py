@@ -3,10 +3,10 @@
 import torch
 
 from hypervox.nn import topology
+from hypervox.nn.topology import Placement
 
 from ._checks import require_rows
 from ._indices import Indices
-from ._placement import Placement
 from .core import SparseConvTensor
 
 __all__ = ["sparse_add", "sparse_add_hash_based"]
@@ -18,14 +18,15 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
         raise ValueError("there are no tensors to add")
     first = tens[0]
     for x in tens:
-        require_rows(x.features, x._indices.peek().shape[0])
+        require_rows(x.features, x.tracked_indices.peek().shape[0])
         found, expected = ([t.batch_size, *t.spatial_shape, t.features.shape[1]] for t in (x, first))
         if found != expected:
             raise ValueError(f"tensors of the dense shapes {expected} and {found} cannot be added")
-    joined = Placement.of(torch.cat([x._indices.peek() for x in tens]))
+    joined = Placement.of(torch.cat([x.tracked_indices.peek() for x in tens]))
     sorting = topology.plan(joined.cells, topology.Geometry([[0] * len(first.spatial_shape)]), topology.covering)
     total = first.replace_feature(sorting.reduce(joined.merge(torch.cat([x.features for x in tens]), "sum")))
-    total._indices, total.indice_dict = Indices(None, Placement(sorting.target)), {}
+    total.tracked_indices = Indices(Placement(sorting.target))
+    total.indice_dict = {}
     if not torch.compiler.is_compiling():
         largest = max(tens, key=lambda x: x.features.shape[0])
         if largest.features.shape[0] == sorting.target.rows:
@@ -33,6 +34,4 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     return total
 
 
-def sparse_add_hash_based(*tens: SparseConvTensor) -> SparseConvTensor:
-    """`sparse_add`."""
-    return sparse_add(*tens)
+sparse_add_hash_based = sparse_add

@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from hypervox.nn.topology import Cells, Sites
-
-from ._placement import Placement
+from hypervox.nn.topology import Cells, Placement, Sites
 
 __all__ = ["HashTable"]
 
@@ -26,7 +24,8 @@ class HashTable:
     ) -> None:
         if key_dtype not in (torch.int32, torch.int64):
             raise ValueError(f"keys must be int32 or int64, not {key_dtype}")
-        self.key_dtype, self.value_dtype = key_dtype, value_dtype
+        self.key_dtype = key_dtype
+        self.value_dtype = value_dtype
         self._keys = torch.empty(0, dtype=key_dtype, device=device)
         self._values = torch.empty(0, dtype=value_dtype, device=device)
         self._cells = Cells(self._as_cells(self._keys))
@@ -53,7 +52,8 @@ class HashTable:
     def query(self, keys: Tensor, values: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return each key's value, in `values` if that is given, and a mask of the keys that are absent."""
         rows = self._find(keys, values)
-        found, absent = torch.nn.functional.pad(self._values, (0, 1))[rows], rows < 0
+        found = torch.nn.functional.pad(self._values, (0, 1))[rows]
+        absent = rows < 0
         return found if values is None else values.copy_(torch.where(absent, values, found)), absent
 
     def insert_exist_keys(self, keys: Tensor, values: Tensor) -> Tensor:

@@ -6,11 +6,10 @@ from typing import Literal
 from torch import Tensor
 
 from hypervox import kernels
-from hypervox.nn.topology import Plan
+from hypervox.nn.topology import Placement, Plan
 
 from ..core import ConvAlgo
 from ._checks import PerAxis, require, require_rows
-from ._placement import Placement
 from ._window import WindowLayer
 from .core import SparseConvTensor
 from .modules import SparseModule
@@ -143,7 +142,7 @@ class SparseAvgPool4d(_FixedDimension, SparseAvgPool):
 
 
 def _pool_samples(input: SparseConvTensor, reduce: Literal["mean", "max"]) -> Tensor:
-    samples = input._indices.peek()[:, 0].int().contiguous()
+    samples = input.tracked_indices.peek()[:, 0].int().contiguous()
     require_rows(input.features, samples.shape[0])
     require(((samples >= 0) & (samples < input.batch_size)).all(), "a sample's index lies outside batch_size")
     return kernels.gather_reduce(input.features, *kernels.segments(samples, int(input.batch_size)), reduce)

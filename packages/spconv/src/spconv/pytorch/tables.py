@@ -1,11 +1,11 @@
 """Modules that make and merge lists of tensors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor, nn
 
 from hypervox import kernels
+from hypervox.kernels import internals
 
 from ._checks import require_rows
 from .core import SparseConvTensor
@@ -26,7 +26,7 @@ def _aligned_features(tensors: Sequence[SparseConvTensor]) -> list[Tensor]:
 
 
 class _Table(SparseModule):
-    def input_spatial_size(self, out_size: Any) -> Any:
+    def input_spatial_size(self, out_size: Sequence[int]) -> Sequence[int]:
         """The same size."""
         return out_size
 
@@ -62,13 +62,12 @@ class ConcatTable(_Table):
 
     def add(self, module: nn.Module) -> "ConcatTable":
         """Append a module, and return the table."""
-        self.add_module(str(len(self._modules)), module)
+        self.add_module(str(len(internals.submodules(self))), module)
         return self
 
-    def forward(self, input: Any) -> list[Any]:
-        return [module(input) for module in self._modules.values() if module is not None]
+    def forward(self, input: object) -> list[object]:
+        return [module(input) for module in internals.submodules(self).values() if module is not None]
 
-    def input_spatial_size(self, out_size: Any) -> Any:
+    def input_spatial_size(self, out_size: Sequence[int]) -> Sequence[int]:
         """What the first module says."""
-        first: Any = self._modules["0"]
-        return first.input_spatial_size(out_size)
+        return internals.submodules(self)["0"].input_spatial_size(out_size)

@@ -52,13 +52,18 @@ class PointToVoxel:
             )
         if not (size > 0).all() or min(max_num_voxels, max_num_points_per_voxel) < 1:
             raise ValueError("the voxel sizes, max_num_voxels and max_num_points_per_voxel must be positive")
-        size, (low, high) = size[::-1], corners.reshape(2, -1)[:, ::-1]
+        size = size[::-1]
+        low, high = corners.reshape(2, -1)[:, ::-1]
         extents = ((high - low) / size).tolist()
         if not all(0.5 <= extent < 2**31 for extent in extents):
             raise ValueError(f"the range must span 1 to 2**31 voxels on each axis, not {extents[::-1]}")
-        self.ndim, self.device, self.num_point_features = len(size), torch.device(device), num_point_features
-        self.max_num_voxels, self.max_num_points_per_voxel = max_num_voxels, max_num_points_per_voxel
-        self.vsize, self.coors_range = size.tolist(), [*low.tolist(), *high.tolist()]
+        self.ndim = len(size)
+        self.device = torch.device(device)
+        self.num_point_features = num_point_features
+        self.max_num_voxels = max_num_voxels
+        self.max_num_points_per_voxel = max_num_points_per_voxel
+        self.vsize = size.tolist()
+        self.coors_range = [*low.tolist(), *high.tolist()]
         self.grid_size = [math.floor(extent + 0.5) for extent in extents]
         self.grid_stride = [math.prod(self.grid_size[axis + 1 :]) for axis in range(self.ndim)]
 

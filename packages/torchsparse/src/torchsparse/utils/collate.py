@@ -13,7 +13,7 @@ from ..tensor import SparseTensor
 __all__ = ["sparse_collate", "sparse_collate_fn"]
 
 
-def _tensor(values: Any) -> Tensor:
+def _tensor(values: Tensor | np.ndarray) -> Tensor:
     return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
 
 

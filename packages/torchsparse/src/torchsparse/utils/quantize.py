@@ -1,7 +1,5 @@
 """Points to cells."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,12 +7,19 @@ from hypervox.quantize import voxelize
 
 from .._generation import IS_2_0, NEW
 
-__all__ = ["sparse_quantize"]
+__all__ = ["ravel_hash", "sparse_quantize"]
+
+
+def ravel_hash(x: np.ndarray) -> np.ndarray:
+    """The uint64 position of each of `(N, D)` integer rows in their bounding box, last axis fastest."""
+    shifted = x.astype(np.int64) - x.min(0).astype(np.int64)
+    strides = np.cumprod([1, *(shifted.max(0)[:0:-1] + 1)], dtype=np.uint64)[::-1]
+    return shifted.astype(np.uint64) @ strides
 
 
 def sparse_quantize(
     coords: ArrayLike, voxel_size: ArrayLike = 1, *, return_index: bool = False, return_inverse: bool = False
-) -> Any:
+) -> np.ndarray | list[np.ndarray]:
     """The distinct int32 ``floor(coords / voxel_size)``, divided in float64, as a sorted array.
 
     1.4 shifts them so that each axis starts at 0. With `return_index` or `return_inverse` the result is a list: the

@@ -24,7 +24,7 @@ def make_ntuple(x: PerAxis, ndim: int) -> tuple[int, ...]:
     return tuple(numbers)
 
 
-def make_tensor(x: Sequence[int], dtype: torch.dtype, device: Any) -> Tensor:
+def make_tensor(x: Sequence[int], dtype: torch.dtype, device: torch.device | str | int) -> Tensor:
     """`torch.tensor`, without its wait for a GPU."""
     return torch.tensor(x, dtype=dtype, device="cpu").to(device, non_blocking=True)
 

@@ -195,6 +195,8 @@ def sort_order(cells: Tensor) -> Tensor:
 
 def unique(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     distinct, groups, places, first_rows = _distinct(_sort(cells), cells.shape[1], by_occurrence=True)
+    if distinct.shape[0] == cells.shape[0]:  # Every row is its own first, and its own place.
+        return distinct, places, first_rows, first_rows.clone()
     return distinct, places, first_rows, places.index_select(0, groups).long()
 
 

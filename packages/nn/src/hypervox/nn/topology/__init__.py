@@ -16,11 +16,13 @@ from .curves import curve_order
 from .geometry import Geometry
 from .groups import Groups, patches, windows
 from .neighbours import Neighbours, neighbours
+from .placement import Placement
 from .plans import Plan, plan, transposed_plan
 from .points import Points
 from .rows import take_rows
 from .rules import Rule, covering, spread, strided
 from .sites import Sites
+from .snapshot import Snapshot
 from .timelines import Timelines, timelines
 
 __all__ = [
@@ -28,10 +30,12 @@ __all__ = [
     "Geometry",
     "Groups",
     "Neighbours",
+    "Placement",
     "Plan",
     "Points",
     "Rule",
     "Sites",
+    "Snapshot",
     "Timelines",
     "covering",
     "curve_order",

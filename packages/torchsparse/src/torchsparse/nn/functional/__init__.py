@@ -1,8 +1,10 @@
 """The layers as functions, and the functions that link points and voxels."""
 
-from . import conv_config
+import sys
+
+from . import conv, conv_config
 from .activation import leaky_relu, relu, silu
-from .conv import conv3d
+from .conv import build_kernel_map, conv3d
 from .conv_config import (
     ConvMode,
     Dataflow,
@@ -25,6 +27,7 @@ from .voxelize import spvoxelize
 __all__ = [
     "ConvMode",
     "Dataflow",
+    "build_kernel_map",
     "calc_ti_weights",
     "conv3d",
     "conv_config",
@@ -47,3 +50,7 @@ __all__ = [
     "sphashquery",
     "spvoxelize",
 ]
+
+# In 2.1 `conv` is a package. Programs import from its modules, and pickled configurations name them.
+for _name, _module in {"conv": conv, "conv_config": conv_config, "conv_mode": conv_config, "kmap": conv}.items():
+    sys.modules[f"{conv.__name__}.{_name}"] = vars(conv).setdefault(_name, _module)

@@ -1,10 +1,12 @@
 """Convolution."""
 
 import math
+import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from hypervox import kernels
 from hypervox.nn.topology import Geometry, Plan
@@ -13,12 +15,12 @@ from ... import _maps, _windows
 from ..._generation import NEW
 from ..._rows import Link, Rows
 from ..._windows import Triple, centre, window
-from ...tensor import SparseTensor
-from ...utils.utils import PerAxis, make_ntuple
+from ...tensor import SparseTensor, with_feats
+from ...utils.utils import PerAxis, make_divisible, make_ntuple
 from .conv_config import setting
 from .downsample import coarse_cells
 
-__all__ = ["conv3d"]
+__all__ = ["build_kernel_map", "conv3d"]
 
 
 class _Layer(NamedTuple):
@@ -26,6 +28,14 @@ class _Layer(NamedTuple):
     stride: Triple
     padding: Triple
     mode: str | None  # As `coarse_cells` takes it.
+
+    @staticmethod
+    def of(size: PerAxis, stride: PerAxis, padding: PerAxis, config: dict[str, Any] | None) -> "_Layer":
+        mode = setting("downsample_mode", config) if NEW and setting("kmap_mode", config) == "hashmap" else None
+        layer = _Layer(make_ntuple(size, 3), make_ntuple(stride, 3), make_ntuple(padding, 3), mode)
+        if min(*layer.size, *layer.stride) < 1:
+            raise ValueError(f"kernel_size and stride must be positive, not {layer.size} and {layer.stride}")
+        return layer
 
     def geometry(self) -> Geometry:
         if not NEW or self.mode is not None:
@@ -51,7 +61,7 @@ def _range(x: SparseTensor) -> Triple | None:
 def _down(x: SparseTensor, rows: Rows, layer: _Layer) -> _Target:
     size, stride, padding, mode = layer
     link = Link((x.s, size, stride), rows, layer.geometry(), _range(x))
-    cells = coarse_cells(rows.cells, size, stride, padding, link.spatial_range, mode)
+    cells = coarse_cells(rows.placement.cells, size, stride, padding, link.spatial_range, mode)
     _maps.leave(x, link)
     coarser = tuple(a * b for a, b in zip(x.s, stride, strict=True))
     extent = _windows.strided_range(link.spatial_range, size, stride, padding)
@@ -73,8 +83,27 @@ def _generated(x: SparseTensor, rows: Rows, layer: _Layer) -> _Target:
     """As in the original, the range shrinks, and each new cell reads the inputs at its own place plus the offsets."""
     size, stride, padding, _ = layer
     extent = _windows.strided_range(_range(x), size, stride, padding)
-    cells = _windows.generated_cells(rows.cells, size, stride, extent)
+    cells = _windows.generated_cells(rows.placement.cells, size, stride, extent)
     return _Target(Rows.made(cells), window(size, stride, centre(size), mirrored=True), _finer(x, layer), extent)
+
+
+def _target(x: SparseTensor, rows: Rows, layer: _Layer, transposed: bool, generative: bool) -> _Target:
+    if transposed and generative:
+        return _generated(x, rows, layer)
+    if max(layer.stride) == 1:
+        return _Target(rows, layer.geometry(), x.s, x.spatial_range)
+    return _up(x, rows, layer) if transposed else _down(x, rows, layer)
+
+
+def warn_of_dilation(dilation: PerAxis, kernel_size: PerAxis) -> None:
+    if torch.compiler.is_compiling() or (isinstance(dilation, int) and dilation == 1):
+        return
+    if any(
+        gap != 1 and size > 1 for gap, size in zip(make_ntuple(dilation, 3), make_ntuple(kernel_size, 3), strict=True)
+    ):
+        warnings.warn(
+            f"dilation={dilation} is ignored, as in torchsparse: the kernel's taps are adjacent", stacklevel=3
+        )
 
 
 def convolve(
@@ -92,26 +121,64 @@ def convolve(
     """`conv3d` of either generation, and then a ReLU if asked."""
     if not isinstance(input, SparseTensor):
         raise TypeError(f"a convolution takes a torchsparse.SparseTensor, not {type(input).__name__}")
-    mode = setting("downsample_mode", config) if NEW and setting("kmap_mode", config) == "hashmap" else None
-    layer = _Layer(make_ntuple(kernel_size, 3), make_ntuple(stride, 3), make_ntuple(padding, 3), mode)
-    if min(*layer.size, *layer.stride) < 1:
-        raise ValueError(f"kernel_size and stride must be positive, not {layer.size} and {layer.stride}")
-    x, feats = _maps.for_tracing(input), input.feats
-    weight, bias = weight[None] if weight.dim() == 2 else weight, None if bias is None else bias.reshape(-1)
+    layer = _Layer.of(kernel_size, stride, padding, config)
+    x = _maps.for_tracing(input)
+    feats = input.feats
+    weight = weight[None] if weight.dim() == 2 else weight
+    bias = None if bias is None else bias.reshape(-1)
     if max(*layer.size, *layer.stride) == 1:
-        return _maps.announce(x._like(kernels.convolution(feats, weight, bias=bias, relu=relu)))
+        return _maps.announce(with_feats(x, kernels.convolution(feats, weight, bias=bias, relu=relu)))
     rows = _maps.rows_of(x)
-    if transposed and generative:
-        target = _generated(x, rows, layer)
-    elif max(layer.stride) == 1:
-        target = _Target(rows, layer.geometry(), x.s, x.spatial_range)
-    else:
-        target = _up(x, rows, layer) if transposed else _down(x, rows, layer)
+    target = _target(x, rows, layer, transposed, generative)
     if NEW and feats.dtype != weight.dtype and torch.float16 in (feats.dtype, weight.dtype):  # As 2.1 does.
-        feats, weight, bias = feats.half(), weight.half(), None if bias is None else bias.half()
-    plan = Plan(rows.cells, target.rows.cells, target.geometry, bool(transposed))
-    out = target.rows.per_row(plan.convolve(rows.per_cell(feats), weight, bias, relu=relu))
+        feats = feats.half()
+        weight = weight.half()
+        bias = None if bias is None else bias.half()
+    plan = Plan(rows.placement.cells, target.rows.placement.cells, target.geometry, bool(transposed))
+    out = target.rows.placement.repeat(plan.convolve(rows.placement.merge(feats, "first"), weight, bias, relu=relu))
     return _maps.result(x, out, target.rows, target.stride, target.spatial_range)
+
+
+def build_kernel_map(
+    _coords: Tensor,
+    input_node_num: int,
+    kernel_size: PerAxis = 2,
+    stride: PerAxis = 2,
+    padding: PerAxis = 0,
+    hashmap_keys: Tensor | None = None,
+    hashmap_vals: Tensor | None = None,
+    spatial_range: PerAxis | None = None,
+    mode: str = "hashmap",
+    dataflow: object = None,
+    downsample_mode: str = "spconv",
+    training: bool = False,
+    ifsort: bool = False,
+    generative: bool = False,
+    split_mask_num: int = 1,
+    split_mask_num_bwd: int = 1,
+) -> dict[str, object]:
+    """The rows that a convolution joins. The hash tables and the arguments that tune kernels are ignored.
+
+    Returns:
+        The output's `coords` and `spatial_range`; the `sizes` of input and output; `out_in_map`, the input row that
+        each output row reads through each tap, or -1, padded to a multiple of 128 rows; and the same as `nbmaps`,
+        pairs of input and output rows by tap, with their counts in `nbsizes`.
+    """
+    layer = _Layer.of(kernel_size, stride, padding, {"kmap_mode": mode, "downsample_mode": downsample_mode})
+    x = SparseTensor(_coords, _coords, 1, spatial_range)  # Its features are never read.
+    rows = _maps.rows_of(x)
+    target = _target(x, rows, layer, generative, generative)
+    places = Plan(rows.placement.cells, target.rows.placement.cells, target.geometry, generative).table()
+    table = functional.pad(rows.placement.first_rows(), (0, 1), value=-1)[places][target.rows.placement.places()]
+    taps, outputs = (table.T >= 0).nonzero().unbind(1)
+    return {
+        "coords": target.rows.snapshot.tensor,
+        "spatial_range": target.spatial_range,
+        "sizes": (input_node_num, len(table)),
+        "out_in_map": functional.pad(table, (0, 0, 0, make_divisible(len(table), 128) - len(table)), value=-1),
+        "nbmaps": torch.stack([table[outputs, taps].long(), outputs], 1),
+        "nbsizes": (table >= 0).sum(0),
+    }
 
 
 if TYPE_CHECKING or NEW:
@@ -133,6 +200,7 @@ if TYPE_CHECKING or NEW:
 
         1.4 has no `padding`, `config`, `generative` or `training`.
         """
+        warn_of_dilation(dilation, kernel_size)
         return convolve(input, weight, bias, kernel_size, stride, padding, config, transposed, generative)
 
 else:
@@ -147,4 +215,5 @@ else:
         transposed: bool = False,
     ) -> SparseTensor:
         """`Conv3d` with a `(K, in, out)` weight, or `(in, out)` for one tap. `dilation` is ignored."""
+        warn_of_dilation(dilation, kernel_size)
         return convolve(input, weight, bias, kernel_size, stride, transposed=transposed)

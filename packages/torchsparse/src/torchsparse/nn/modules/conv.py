@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..._generation import NEW
 from ...tensor import SparseTensor
 from ...utils.utils import PerAxis, make_ntuple
-from ..functional.conv import convolve
+from ..functional.conv import convolve, warn_of_dilation
 
 __all__ = ["Conv3d"]
 
@@ -32,11 +32,16 @@ class _Convolution(nn.Module):
         transposed: bool = False,
     ) -> None:
         super().__init__()
-        self.in_channels, self.out_channels = in_channels, out_channels
-        self.kernel_size, self.stride = make_ntuple(kernel_size, 3), make_ntuple(stride, 3)
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.kernel_size = make_ntuple(kernel_size, 3)
+        self.stride = make_ntuple(stride, 3)
         if min(in_channels, out_channels, *self.kernel_size, *self.stride) < 1:
             raise ValueError(f"channels, kernel_size and stride must be positive, not {self._sizes()}")
-        self.dilation, self.transposed, self.kernel_volume = dilation, transposed, math.prod(self.kernel_size)
+        warn_of_dilation(dilation, kernel_size)
+        self.dilation = dilation
+        self.transposed = transposed
+        self.kernel_volume = math.prod(self.kernel_size)
         taps = (self.kernel_volume,) if self.kernel_volume > 1 or (NEW and max(self.stride) > 1) else ()
         self.kernel = nn.Parameter(torch.empty(*taps, in_channels, out_channels))
         self.bias: Tensor | None
@@ -84,7 +89,7 @@ if TYPE_CHECKING or NEW:
             kernel_size: One number, or one for each axis, as are the next two.
             stride: The factor by which the grid coarsens.
             padding: Of the strided axes. An odd, unstrided axis is always centred.
-            dilation: Ignored, as in the original.
+            dilation: Ignored, as in the original, with a warning.
             bias: Whether to add an `(out,)` bias.
             transposed: Whether to run an earlier strided layer's pairs backwards, onto that layer's input rows.
             generative: Whether a transposed layer makes cells of its own instead.
@@ -109,7 +114,8 @@ if TYPE_CHECKING or NEW:
             super().__init__(in_channels, out_channels, kernel_size, stride, dilation, bias, transposed)
             axes = zip(self.kernel_size, self.stride, make_ntuple(padding, 3), strict=True)
             self.padding = tuple(size // 2 if size % 2 and step == 1 else given for size, step, given in axes)
-            self.generative, self._config = generative, config
+            self.generative = generative
+            self._config = config
 
 else:
 

@@ -8,6 +8,7 @@ from hypervox.nn import TensorField
 from hypervox.nn.functional import instance_norm, run_batch_norm
 
 from ..._generation import sample_first
+from ...tensor import with_feats
 from ..utils import fapply
 
 __all__ = ["BatchNorm", "GroupNorm", "InstanceNorm"]
@@ -19,7 +20,7 @@ class BatchNorm(nn.BatchNorm1d):
     def forward(self, input: Any) -> Any:
         if input.feats.dim() != 2:
             return fapply(input, super().forward)
-        return input._like(run_batch_norm(self, input.feats))
+        return with_feats(input, run_batch_norm(self, input.feats))
 
     def foldable_norm(self) -> nn.BatchNorm1d:
         """The layer itself, for `hypervox.nn.fuse`."""
@@ -32,7 +33,7 @@ class GroupNorm(nn.GroupNorm):
     def forward(self, input: Any) -> Any:
         samples = nn.functional.pad(sample_first(input.coords)[:, :1].int(), (0, 1))
         field = instance_norm(TensorField(input.feats, samples), self.weight, self.bias, self.eps, self.num_groups)
-        return input._like(field.F)
+        return with_feats(input, field.F)
 
 
 class InstanceNorm(nn.InstanceNorm1d):

@@ -1,15 +1,14 @@
 """Functions of the features."""
 
 from collections.abc import Callable
-from typing import Any
 
 from torch import Tensor
 
-from ...tensor import SparseTensor
+from ...tensor import SparseTensor, with_feats
 
 __all__ = ["fapply"]
 
 
-def fapply(input: SparseTensor, fn: Callable[..., Tensor], *args: Any, **kwargs: Any) -> SparseTensor:
+def fapply(input: SparseTensor, fn: Callable[..., Tensor], *args: object, **kwargs: object) -> SparseTensor:
     """``fn(input.feats, *args, **kwargs)``, on the same coordinates."""
-    return input._like(fn(input.feats, *args, **kwargs))
+    return with_feats(input, fn(input.feats, *args, **kwargs))

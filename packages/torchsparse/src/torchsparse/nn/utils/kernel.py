@@ -1,7 +1,5 @@
 """A kernel's offsets."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -11,7 +9,9 @@ from ...utils.utils import PerAxis, make_ntuple, make_tensor
 __all__ = ["get_kernel_offsets"]
 
 
-def get_kernel_offsets(size: PerAxis, stride: PerAxis = 1, dilation: PerAxis = 1, device: Any = "cpu") -> Tensor:
+def get_kernel_offsets(
+    size: PerAxis, stride: PerAxis = 1, dilation: PerAxis = 1, device: torch.device | str = "cpu"
+) -> Tensor:
     """The int32 `(K, 3)` offsets from ``-((size - 1) // 2)`` to ``size // 2``, times the stride and the dilation.
 
     x varies fastest if `K` is odd, and z if it is even.

@@ -1,0 +1,5 @@
+"""The release of torchsparse that this stands for."""
+
+from ._generation import VERSION
+
+__version__ = VERSION
