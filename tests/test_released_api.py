@@ -26,6 +26,12 @@ class Parameters:
         self.defaults = {name: value and ast.unparse(value) for name, value in zip(names, defaults, strict=True)}
 
 
+def keeps_default(name, then, now):
+    """0.3.0 marks an argument that was not given by None, in place of a number that was never valid for it."""
+    was_a_mark = name in ("kernel_size", "dimension", "D", "num_threads") and then in ("-1", "0")
+    return then in (None, now) or (was_a_mark and now == "None")
+
+
 def accepts_every_call(then, now):
     old, new = Parameters(then), Parameters(now)
     successors = {name: name for name in old.by_name} | dict(zip(old.by_place, new.by_place, strict=False))
@@ -38,7 +44,7 @@ def accepts_every_call(then, now):
         and new.more_by_place >= old.more_by_place
         and new.more_by_name >= old.more_by_name
         and all(name in new.by_name and successors[name] == name for name in old.by_name)
-        and all(value in (None, new.defaults[successors[name]]) for name, value in old.defaults.items())
+        and all(keeps_default(name, value, new.defaults[successors[name]]) for name, value in old.defaults.items())
         and all(new.defaults[name] is not None for name in added)
     )
 

@@ -1,7 +1,6 @@
 """FSDP frees parameters by resizing their storages, between the layers' calls."""
 
 import copy
-import dataclasses
 import datetime
 import subprocess
 import sys
@@ -59,10 +58,6 @@ def train(rank, store):
     for network in (native, with_spconv, with_torchsparse):
         train_both(*network(), rank)
     distributed.destroy_process_group()
-
-
-def test_without_sharding_a_sparse_tensor_is_no_dataclass():
-    assert not any(map(dataclasses.is_dataclass, (nn.SparseTensor, spconv.SparseConvTensor, torchsparse.SparseTensor)))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs gloo on the loopback interface")

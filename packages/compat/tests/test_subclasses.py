@@ -1,11 +1,14 @@
 """What subclasses and initialisers expect of MinkowskiEngine's layers."""
 
 import pickle
+import subprocess
+import sys
 
 import pytest
 import torch
 
 import MinkowskiEngine as ME
+from hypervox import nn
 from MinkowskiEngine.MinkowskiConvolution import MinkowskiConvolutionBase
 from MinkowskiEngine.MinkowskiFunctional import _wrap_tensor
 
@@ -79,3 +82,47 @@ def test_wrapping_features(x):
     for given in (x, ME.TensorField(x.F, x.C.float())):
         out = _wrap_tensor(given, -given.F)
         assert type(out) is type(given) and out.coordinate_key == given.coordinate_key and torch.equal(out.F, -x.F)
+
+
+def test_importing_any_front_end_changes_nothing_in_the_engine():
+    program = """
+import sys
+from hypervox import nn
+
+def state():
+    modules = [module for name, module in sys.modules.items() if name.startswith(("hypervox.nn", "hypervox.kernels"))]
+    found = {(module.__name__, name): value for module in modules for name, value in vars(module).items()}
+    kinds = {value for value in found.values() if isinstance(value, type) and value.__module__.startswith("hypervox")}
+    return found | {kind: (kind.__name__, dict(vars(kind))) for kind in kinds}
+
+before = state()
+import MinkowskiEngine, spconv.pytorch, torchsparse
+after = state()
+assert [name for name in before if before[name] is not after[name] and before[name] != after[name]] == []
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("name", ["float", "double", "detach"])
+def test_conversions_work_in_place_on_every_result(name, x):
+    field = ME.TensorField(x.F, x.C.float())
+    dense = torch.ones(1, 1, 2)
+    results = [x, x + x, ME.MinkowskiGlobalPooling()(field), field, x.slice(field), field.splat(), nn.ReLU()(x)]
+    for result in [*results, ME.to_sparse(dense), ME.to_sparse_all(dense), ME.MinkowskiToSparseTensor()(dense)]:
+        assert type(result) in (ME.SparseTensor, ME.TensorField) and getattr(result, name)() is result
+    assert x.dtype == (torch.float64 if name == "double" else torch.float32)
+
+
+def test_native_objects_count_as_their_counterparts():
+    assert isinstance(nn.Convolution(1, 1, 1, dimension=1), (ME.MinkowskiConvolution, MinkowskiConvolutionBase))
+    assert isinstance(nn.SparseTensor(torch.ones(1, 1), torch.zeros(1, 2)), ME.SparseTensor)
+    assert isinstance(ME.MinkowskiReLU(), ME.MinkowskiModuleBase)
+    assert not isinstance(nn.ConvolutionTranspose(1, 1, 1, dimension=1), ME.MinkowskiConvolution)
+    assert not isinstance(ME.MinkowskiChannelwiseConvolution(1, 1, dimension=1), ME.MinkowskiDepthwiseConvolution)
+
+
+def test_minus_one_means_not_given():
+    shape = ME.KernelGenerator(-1, region_type=ME.RegionType.CUSTOM, region_offsets=[[0], [2]], dimension=1)
+    assert ME.MinkowskiConvolution(1, 1, -1, kernel_generator=shape, dimension=-1).kernel.shape == (2, 1, 1)
+    with pytest.raises(ValueError, match="kernel_size must be given"):
+        ME.MinkowskiMaxPooling(-1, dimension=1)

@@ -168,7 +168,7 @@ def test_expanding_leaves_a_shared_kernel_generator_alone():
         (lambda x: nn.Convolution(1, 1, 3, dimension=1)(x.F), TypeError, "takes a SparseTensor, not Tensor"),
         (lambda x: nn.Convolution(1, 1, 3, dimension=1).double()(x), TypeError, "float64"),
         (lambda x: nn.ConvolutionTranspose(1, 1, 2, 2, dimension=1)(x), ValueError, "cannot be upsampled"),
-        (lambda x: nn.Convolution(1, 1, 3, dimension=1)(x, oracle.sparse({(0, 0): 1})), ValueError, "another"),
+        (lambda x: nn.Convolution(1, 1, 3, dimension=1)(x, oracle.sparse({(0, 0, 0): 1})), ValueError, "dimensions"),
         (lambda x: nn.Convolution(1, 1, 2, 2, dimension=1)(nn.GlobalPooling()(x)), ValueError, "global pooling"),
         (lambda x: nn.KernelGenerator(3, region_type=2, dimension=1), ValueError, "needs region_offsets"),
     ],

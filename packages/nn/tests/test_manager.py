@@ -11,17 +11,16 @@ from packages.nn.tests.oracle import cell_set, cube, random_sparse, sparse, tabl
 
 @pytest.fixture
 def no_collector():
+    gc.collect()
     gc.disable()
     yield
     gc.enable()
 
 
-def held(manager):
-    sets = {id(found): found for found in manager._registry.living().values()}.values()
-    caches = [
-        cache for found in sets for cache in (found.sites._derived, *vars(found.sites).get("_partners", {}).values())
-    ]
-    return len(sets), sum(map(len, caches)) + sum(len(getattr(found, "needless_unions", ())) for found in sets)
+def held():
+    """The numbers of living sets and of living tensors."""
+    kinds = [type(item) for item in gc.get_objects()]
+    return kinds.count(nn.topology.Cells), kinds.count(torch.Tensor)
 
 
 def test_loops_with_a_shared_manager_leave_nothing_behind(no_collector):
@@ -38,10 +37,11 @@ def test_loops_with_a_shared_manager_leave_nothing_behind(no_collector):
         return total + x.detach() - anchor
 
     counts = []
-    for _ in range(40):
-        total = step(total)
-        counts.append(held(manager))
-    assert all(max(kind[20:]) <= max(kind[:20]) <= 12 for kind in zip(*counts, strict=True))
+    for _ in range(2):
+        for _ in range(20):
+            total = step(total)
+        counts.append(held())
+    assert counts[0] == counts[1]
 
 
 def test_repeating_an_operation_reuses_its_set():

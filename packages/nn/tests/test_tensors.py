@@ -80,12 +80,51 @@ def test_copies_keep_their_relations(duplicate):
     assert (fine + field.sparse()).slice(field).F.tolist() == [[5], [7], [16]]
 
 
-def test_changes_in_place_and_new_tensors():
-    x = sparse({(0, 0): 1})
-    assert x.to(torch.float64).dtype == torch.float64 and x.dtype == torch.float32
-    assert x.cpu() is not x and x.cpu().coordinate_manager is x.coordinate_manager
-    assert x.double() is x and x.dtype == torch.float64
-    assert x.requires_grad_().requires_grad and not x.detach().requires_grad
+@pytest.mark.parametrize("name", ["float", "double", "half", "bfloat16", "detach", "clone", "cpu"])
+@pytest.mark.parametrize("kind", [nn.SparseTensor, nn.TensorField])
+def test_conversions_do_what_torch_does_and_leave_the_tensor_alone(kind, name):
+    x = kind(torch.ones(3, 1, dtype=torch.float64, requires_grad=True) * 2, torch.tensor([[0, 4], [0, 1], [0, 4]]))
+    features = x.F
+    converted = getattr(x, name)()
+    expected = getattr(features, name)()
+    assert converted is not x and x.F is features and converted.sites is x.sites
+    assert (converted.dtype, converted.requires_grad) == (expected.dtype, expected.requires_grad)
+    assert (converted.F.data_ptr() == features.data_ptr()) == (expected.data_ptr() == features.data_ptr())
+    assert kind is nn.TensorField or converted.inverse_mapping.tolist() == [0, 1, 0]
+
+
+def test_a_commitment_loss_trains_the_encoder():
+    encoder = nn.Linear(1, 1)
+    code = torch.zeros(1, requires_grad=True)
+    z = encoder(sparse({(0, 0): 1}))
+    ((z.detach().F - code).square().sum() + (z.F - code.detach()).square().sum()).backward()
+    torch.testing.assert_close([encoder.linear.bias.grad, code.grad], [2 * z.F[0], -2 * z.F[0]])
+
+
+def test_tensors_that_were_built_apart_combine():
+    a = sparse({(0, 0): 1, (0, 5): 2})
+    b = sparse({(0, 5): 20, (0, 0): 10})
+    c = sparse({(0, 4): 300, (1, 0): 400})
+    assert nn.cat(a, b).F.tolist() == [[1, 10], [2, 20]] and nn.functional.l1_loss(a, b) == 13.5
+    assert table(a + c) == table(nn.Union()(a, c)) == {(0, 0): 1, (0, 5): 2, (0, 4): 300, (1, 0): 400}
+    assert table(nn.GlobalSumPooling()(a + c)) == {(0, 0): 303, (1, 0): 400}
+    for target in (c, c.cells, c.coordinate_map_key, c.C):
+        assert table(nn.SumPooling(3, dimension=1)(a, target)) == {(0, 4): 2, (1, 0): 0}
+    assert table(nn.BroadcastAddition()(a, nn.GlobalSumPooling()(c))) == {(0, 0): 301, (0, 5): 302}
+
+
+def test_a_target_from_elsewhere_leaves_no_trace():
+    coarse = sparse({(0, 0): 1}, tensor_stride=2)
+    up = nn.PoolingTranspose(2, 2, dimension=1)
+    assert table(up(coarse, sparse({(0, 1): 0}))) == {(0, 1): 1}
+    assert table(up(coarse)) == {(0, 0): 1, (0, 1): 1}
+
+
+def test_a_tensor_is_features_on_cells():
+    coarse = nn.SumPooling(2, 2, dimension=1)(sparse({(0, 0): 1, (0, 3): 2}))
+    again = nn.SparseTensor(-coarse.F, coarse.cells)
+    del coarse
+    assert again.tensor_stride == [2] and table(nn.Upsample(2, dimension=1)(again)) == {(0, 0): -1, (0, 3): -2}
 
 
 def test_tensors_that_move_together_stay_related():
@@ -95,7 +134,7 @@ def test_tensors_that_move_together_stay_related():
     moved = [x.to(device) for x in (nn.SumPooling(2, 2, dimension=1)(fine), fine, field)]
     assert {x.C.device.type for x in moved} == {device} and fine.C.is_cpu
     assert moved[0].coordinate_manager is moved[1].coordinate_manager is moved[2].coordinate_manager
-    assert moved[0].coordinate_map_key._finer == moved[1].coordinate_map_key
+    assert moved[0].cells.finer((1,)) is moved[1].cells is moved[2].points.voxels()
     assert (moved[1] + fine.to(device)).shape == (3, 1)
 
 
@@ -141,7 +180,10 @@ def beside(x, rows, **options):
         (lambda x: nn.SparseTensor(ONE, TWICE, quantization_mode=Mode.NO_QUANTIZATION), ValueError, "share a cell"),
         (lambda x: nn.SparseTensor(ONE, TWICE, quantization_mode=Mode(5)), ValueError, "splat"),
         (lambda x: x.with_features(torch.ones(3, 1)), ValueError, "3 rows of features do not match 2"),
-        (lambda x: x + sparse({(0, 0): 1}), ValueError, "another coordinate manager"),
+        (lambda x: x + sparse({(0, 0, 0): 1}), ValueError, "different dimensions: 1 and 2"),
+        (lambda x: nn.cat(x, x.to("meta")), ValueError, "different devices"),
+        (lambda x: x.slice(x.F), TypeError, "must be a TensorField"),
+        (lambda x: nn.CoordinateManager(), ValueError, "D must be given, but is missing"),
         (lambda x: x + beside(x, {(0, 0): 1}, tensor_stride=2), ValueError, "different strides"),
         (lambda x: nn.cat(x, beside(x, {(0, 0): 1})), ValueError, "of 2 and 1 rows"),
         (lambda x: nn.cat(x, beside(x, {(0, 0): 1, (0, 9): 1})), ValueError, "different coordinates"),

@@ -218,3 +218,28 @@ def test_two_threads_share_sets_and_a_manager():
     for (a, table, _), (b, same_table, _), values in zip(first, second, expected, strict=True):
         assert a.cells is b.cells and table is same_table and torch.equal(a.F, values) and torch.equal(b.F, values)
     assert len({made.coordinate_map_key for _, _, made in first + second}) == 2 * len(inputs)
+
+
+def test_a_layer_of_ones_own_shares_its_set_with_ours():
+    x = random_sparse(2)
+    with torch.no_grad():
+        ours = nn.Convolution(2, 2, 3, 2, dimension=2).double()(x)
+    assert topology.plan(x.cells, Geometry(box((2, 2)), 2)).target is ours.cells is x.cells.blocks(2)
+    assert ours.cells.blocks(2) is x.cells.blocks(4)
+
+
+def test_a_set_remembers_what_it_was_strided_from():
+    fine = Cells(torch.tensor([[0, 1], [0, 6], [3, 2]]))
+    kept = fine.select(torch.tensor([True, True, False]))[0]
+    by_hand = topology.plan(kept, Geometry([[0]], 4), lambda cells, _: Cells(cells.coordinates // 4 * 4, 4)).target
+    for coarse in (kept.blocks(2).blocks(2), by_hand):
+        assert coarse.finer((1,)) is kept and coarse.finer((2,)) is kept.blocks(2) and coarse.finer((3,)) is None
+        assert topology.samples(coarse).coordinates.tolist() == [[0, 0], [3, 0]]
+
+
+def test_a_growing_sum_keeps_no_earlier_stage():
+    frames = [nn.SparseTensor(torch.ones(1, 1), torch.tensor([[0, place]])) for place in range(3)]
+    total = frames[0] + frames[1]
+    stage = weakref.ref(total.cells)
+    total = total + frames[2]
+    assert stage() is None and len(total) == 3

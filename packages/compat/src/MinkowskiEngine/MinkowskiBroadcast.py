@@ -2,19 +2,28 @@
 
 from hypervox import nn
 from MinkowskiEngineBackend._C import BroadcastMode
+from MinkowskiEngineBackend._counterparts import Counterpart
 
 from ._functions import MinkowskiBroadcastFunction
 
-__all__ = [
-    "BroadcastMode",
-    "MinkowskiBroadcast",
-    "MinkowskiBroadcastAddition",
-    "MinkowskiBroadcastConcatenation",
-    "MinkowskiBroadcastFunction",
-    "MinkowskiBroadcastMultiplication",
-]
 
-MinkowskiBroadcast = nn.Broadcast
-MinkowskiBroadcastAddition = nn.BroadcastAddition
-MinkowskiBroadcastConcatenation = nn.BroadcastConcatenation
-MinkowskiBroadcastMultiplication = nn.BroadcastMultiplication
+class MinkowskiBroadcast(nn.Broadcast, Counterpart): ...
+
+
+class MinkowskiBroadcastAddition(
+    nn.BroadcastAddition,
+    Counterpart,
+    broadcast=MinkowskiBroadcastFunction,
+    operation_type=BroadcastMode.ELEMENTWISE_ADDITON,
+): ...
+
+
+class MinkowskiBroadcastConcatenation(nn.BroadcastConcatenation, Counterpart): ...
+
+
+class MinkowskiBroadcastMultiplication(
+    nn.BroadcastMultiplication,
+    Counterpart,
+    broadcast=MinkowskiBroadcastFunction,
+    operation_type=BroadcastMode.ELEMENTWISE_MULTIPLICATION,
+): ...

@@ -3,13 +3,13 @@
 from typing import Any
 
 from hypervox import nn
-
-__all__ = ["MinkowskiChannelwiseConvolution", "MinkowskiDepthwiseConvolution"]
-
-MinkowskiChannelwiseConvolution = nn.ChannelwiseConvolution
+from MinkowskiEngineBackend._counterparts import Counterpart
 
 
-class MinkowskiDepthwiseConvolution(nn.ChannelwiseConvolution):
+class MinkowskiChannelwiseConvolution(nn.ChannelwiseConvolution, Counterpart, renamed={"has_bias": "bias"}): ...
+
+
+class MinkowskiDepthwiseConvolution(MinkowskiChannelwiseConvolution):
     """`MinkowskiChannelwiseConvolution`. `convolution_mode` and `use_cuda_kernel` change nothing."""
 
     def __init__(

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from hypervox import nn
+from MinkowskiEngineBackend._counterparts import Counterpart
 
-__all__ = ["MinkowskiModuleBase", "StrideType", "convert_to_int_list", "convert_to_int_tensor"]
-
-MinkowskiModuleBase = nn.SparseModule
 StrideType: TypeAlias = int | Sequence[int] | np.ndarray | torch.Tensor
+
+
+class MinkowskiModuleBase(nn.SparseModule, Counterpart): ...
 
 
 def convert_to_int_list(arg: StrideType, dimension: int) -> list[int]:

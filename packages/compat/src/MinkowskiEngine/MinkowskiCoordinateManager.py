@@ -1,18 +1,17 @@
 """The coordinate manager."""
 
-from hypervox.nn import CoordinateManager, CoordinateMapKey
-from MinkowskiEngineBackend._C import CoordinateMapType, GPUMemoryAllocatorType, MinkowskiAlgorithm
+from hypervox import nn
+from MinkowskiEngineBackend._C import CoordinateMapKey, CoordinateMapType, GPUMemoryAllocatorType
+from MinkowskiEngineBackend._C import MinkowskiAlgorithm as MinkowskiAlgorithm
+from MinkowskiEngineBackend._counterparts import Counterpart
 
-__all__ = [
-    "CoordinateManager",
-    "CoordinateMapKey",
-    "CoordinateMapType",
-    "GPUMemoryAllocatorType",
-    "MinkowskiAlgorithm",
-    "set_coordinate_map_type",
-    "set_gpu_allocator",
-    "set_memory_manager_backend",
-]
+from ._v04.manager_methods import MethodsOf04
+
+
+class CoordinateManager(MethodsOf04, nn.CoordinateManager, Counterpart):
+    """The manager whose keys and tensors are MinkowskiEngine's."""
+
+    key_type = CoordinateMapKey
 
 
 def set_gpu_allocator(backend: GPUMemoryAllocatorType) -> None:

@@ -1,9 +1,9 @@
 """Interpolation."""
 
 from hypervox import nn
+from MinkowskiEngineBackend._counterparts import Counterpart
 
 from ._functions import MinkowskiInterpolationFunction
 
-__all__ = ["MinkowskiInterpolation", "MinkowskiInterpolationFunction"]
 
-MinkowskiInterpolation = nn.Interpolation
+class MinkowskiInterpolation(nn.Interpolation, Counterpart, interp=MinkowskiInterpolationFunction): ...

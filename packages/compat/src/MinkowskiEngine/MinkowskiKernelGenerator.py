@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from hypervox.nn import KernelGenerator, RegionType
+from hypervox import nn
+from MinkowskiEngineBackend._C import RegionType
+from MinkowskiEngineBackend._counterparts import Counterpart
 
 from .MinkowskiCommon import StrideType, convert_to_int_list
 
-__all__ = ["KernelGenerator", "KernelRegion", "RegionType", "convert_region_type", "get_kernel_volume"]
+
+class KernelGenerator(nn.KernelGenerator, Counterpart): ...
 
 
 class _Region(NamedTuple):
@@ -65,4 +68,5 @@ def convert_region_type(
     if not center and region_type == RegionType.HYBRID:
         raise ValueError("a hybrid kernel is always centred; give a custom kernel's offsets for any other placing")
     shape = KernelGenerator(kernel_size, 1, dilation, False, region_type, region_offset, False, axis_types, dimension)
-    return shape.get_kernel(tensor_stride)
+    kind, offsets, volume = shape.get_kernel(tensor_stride)
+    return RegionType(kind), offsets, volume

@@ -1,72 +1,97 @@
 """Nonlinearities."""
 
 from hypervox import nn
-from hypervox.nn import SparseTensor, TensorField
+from MinkowskiEngineBackend._counterparts import Counterpart
 
-__all__ = [
-    "MinkowskiAdaptiveLogSoftmaxWithLoss",
-    "MinkowskiAlphaDropout",
-    "MinkowskiCELU",
-    "MinkowskiDropout",
-    "MinkowskiELU",
-    "MinkowskiGELU",
-    "MinkowskiHardshrink",
-    "MinkowskiHardsigmoid",
-    "MinkowskiHardswish",
-    "MinkowskiHardtanh",
-    "MinkowskiLeakyReLU",
-    "MinkowskiLogSigmoid",
-    "MinkowskiLogSoftmax",
-    "MinkowskiModuleBase",
-    "MinkowskiNonlinearityBase",
-    "MinkowskiPReLU",
-    "MinkowskiRReLU",
-    "MinkowskiReLU",
-    "MinkowskiReLU6",
-    "MinkowskiSELU",
-    "MinkowskiSiLU",
-    "MinkowskiSigmoid",
-    "MinkowskiSinusoidal",
-    "MinkowskiSoftmax",
-    "MinkowskiSoftmin",
-    "MinkowskiSoftplus",
-    "MinkowskiSoftshrink",
-    "MinkowskiSoftsign",
-    "MinkowskiTanh",
-    "MinkowskiTanhshrink",
-    "MinkowskiThreshold",
-    "SparseTensor",
-    "TensorField",
-]
+from .MinkowskiCommon import MinkowskiModuleBase  # noqa: F401
+from .MinkowskiTensorField import SparseTensor, TensorField  # noqa: F401
 
-MinkowskiAdaptiveLogSoftmaxWithLoss = nn.AdaptiveLogSoftmaxWithLoss
-MinkowskiAlphaDropout = nn.AlphaDropout
-MinkowskiCELU = nn.CELU
-MinkowskiDropout = nn.Dropout
-MinkowskiELU = nn.ELU
-MinkowskiGELU = nn.GELU
-MinkowskiHardshrink = nn.Hardshrink
-MinkowskiHardsigmoid = nn.Hardsigmoid
-MinkowskiHardswish = nn.Hardswish
-MinkowskiHardtanh = nn.Hardtanh
-MinkowskiLeakyReLU = nn.LeakyReLU
-MinkowskiLogSigmoid = nn.LogSigmoid
-MinkowskiLogSoftmax = nn.LogSoftmax
-MinkowskiPReLU = nn.PReLU
-MinkowskiRReLU = nn.RReLU
-MinkowskiReLU = nn.ReLU
-MinkowskiReLU6 = nn.ReLU6
-MinkowskiSELU = nn.SELU
-MinkowskiSiLU = nn.SiLU
-MinkowskiSigmoid = nn.Sigmoid
-MinkowskiSinusoidal = nn.Sinusoidal
-MinkowskiSoftmax = nn.Softmax
-MinkowskiSoftmin = nn.Softmin
-MinkowskiSoftplus = nn.Softplus
-MinkowskiSoftshrink = nn.Softshrink
-MinkowskiSoftsign = nn.Softsign
-MinkowskiTanh = nn.Tanh
-MinkowskiTanhshrink = nn.Tanhshrink
-MinkowskiThreshold = nn.Threshold
-MinkowskiModuleBase = nn.SparseModule
-MinkowskiNonlinearityBase = nn.Nonlinearity
+
+class MinkowskiAdaptiveLogSoftmaxWithLoss(nn.AdaptiveLogSoftmaxWithLoss, Counterpart): ...
+
+
+class MinkowskiAlphaDropout(nn.AlphaDropout, Counterpart): ...
+
+
+class MinkowskiCELU(nn.CELU, Counterpart): ...
+
+
+class MinkowskiDropout(nn.Dropout, Counterpart): ...
+
+
+class MinkowskiELU(nn.ELU, Counterpart): ...
+
+
+class MinkowskiGELU(nn.GELU, Counterpart): ...
+
+
+class MinkowskiHardshrink(nn.Hardshrink, Counterpart): ...
+
+
+class MinkowskiHardsigmoid(nn.Hardsigmoid, Counterpart): ...
+
+
+class MinkowskiHardswish(nn.Hardswish, Counterpart): ...
+
+
+class MinkowskiHardtanh(nn.Hardtanh, Counterpart): ...
+
+
+class MinkowskiLeakyReLU(nn.LeakyReLU, Counterpart): ...
+
+
+class MinkowskiLogSigmoid(nn.LogSigmoid, Counterpart): ...
+
+
+class MinkowskiLogSoftmax(nn.LogSoftmax, Counterpart): ...
+
+
+class MinkowskiPReLU(nn.PReLU, Counterpart): ...
+
+
+class MinkowskiRReLU(nn.RReLU, Counterpart): ...
+
+
+class MinkowskiReLU(nn.ReLU, Counterpart): ...
+
+
+class MinkowskiReLU6(nn.ReLU6, Counterpart): ...
+
+
+class MinkowskiSELU(nn.SELU, Counterpart): ...
+
+
+class MinkowskiSiLU(nn.SiLU, Counterpart): ...
+
+
+class MinkowskiSigmoid(nn.Sigmoid, Counterpart): ...
+
+
+class MinkowskiSinusoidal(nn.Sinusoidal, Counterpart): ...
+
+
+class MinkowskiSoftmax(nn.Softmax, Counterpart): ...
+
+
+class MinkowskiSoftmin(nn.Softmin, Counterpart): ...
+
+
+class MinkowskiSoftplus(nn.Softplus, Counterpart): ...
+
+
+class MinkowskiSoftshrink(nn.Softshrink, Counterpart): ...
+
+
+class MinkowskiSoftsign(nn.Softsign, Counterpart): ...
+
+
+class MinkowskiTanh(nn.Tanh, Counterpart): ...
+
+
+class MinkowskiTanhshrink(nn.Tanhshrink, Counterpart): ...
+
+
+class MinkowskiThreshold(nn.Threshold, Counterpart): ...
+
+
+class MinkowskiNonlinearityBase(nn.Nonlinearity, Counterpart): ...

@@ -1,22 +1,24 @@
 """Normalisation."""
 
 from hypervox import nn
+from MinkowskiEngineBackend._counterparts import Counterpart
 
 from ._functions import MinkowskiInstanceNormFunction
 
-__all__ = [
-    "MinkowskiBatchNorm",
-    "MinkowskiGroupNorm",
-    "MinkowskiInstanceNorm",
-    "MinkowskiInstanceNormFunction",
-    "MinkowskiLayerNorm",
-    "MinkowskiStableInstanceNorm",
-    "MinkowskiSyncBatchNorm",
-]
 
-MinkowskiBatchNorm = nn.BatchNorm
-MinkowskiGroupNorm = nn.GroupNorm
-MinkowskiInstanceNorm = nn.InstanceNorm
-MinkowskiLayerNorm = nn.LayerNorm
-MinkowskiStableInstanceNorm = nn.StableInstanceNorm
-MinkowskiSyncBatchNorm = nn.SyncBatchNorm
+class MinkowskiBatchNorm(nn.BatchNorm, Counterpart): ...
+
+
+class MinkowskiGroupNorm(nn.GroupNorm, Counterpart): ...
+
+
+class MinkowskiInstanceNorm(nn.InstanceNorm, Counterpart, inst_norm=MinkowskiInstanceNormFunction): ...
+
+
+class MinkowskiLayerNorm(nn.LayerNorm, Counterpart): ...
+
+
+class MinkowskiStableInstanceNorm(nn.StableInstanceNorm, Counterpart): ...
+
+
+class MinkowskiSyncBatchNorm(nn.SyncBatchNorm, Counterpart): ...

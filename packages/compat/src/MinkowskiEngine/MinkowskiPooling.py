@@ -1,42 +1,51 @@
 """Pooling."""
 
+import functools
+
 from hypervox import nn
-from hypervox.nn import PoolingMode
+from hypervox.nn import PoolingMode  # noqa: F401
+from MinkowskiEngineBackend._counterparts import Counterpart
 
 from ._functions import (
-    MinkowskiDirectMaxPoolingFunction,
+    MinkowskiDirectMaxPoolingFunction,  # noqa: F401
     MinkowskiGlobalPoolingFunction,
     MinkowskiLocalPoolingFunction,
     MinkowskiLocalPoolingTransposeFunction,
 )
 
-__all__ = [
-    "MinkowskiAvgPooling",
-    "MinkowskiAvgUnpooling",
-    "MinkowskiDirectMaxPoolingFunction",
-    "MinkowskiGlobalAvgPooling",
-    "MinkowskiGlobalMaxPooling",
-    "MinkowskiGlobalPooling",
-    "MinkowskiGlobalPoolingFunction",
-    "MinkowskiGlobalSumPooling",
-    "MinkowskiLocalPoolingFunction",
-    "MinkowskiLocalPoolingTransposeFunction",
-    "MinkowskiMaxPooling",
-    "MinkowskiPoolingBase",
-    "MinkowskiPoolingTranspose",
-    "MinkowskiSumPooling",
-    "MinkowskiUpsample",
-    "PoolingMode",
-]
 
-MinkowskiAvgPooling = nn.AvgPooling
-MinkowskiAvgUnpooling = nn.AvgUnpooling
-MinkowskiGlobalAvgPooling = nn.GlobalAvgPooling
-MinkowskiGlobalMaxPooling = nn.GlobalMaxPooling
-MinkowskiGlobalPooling = nn.GlobalPooling
-MinkowskiGlobalSumPooling = nn.GlobalSumPooling
-MinkowskiMaxPooling = nn.MaxPooling
-MinkowskiPoolingBase = nn.PoolingBase
-MinkowskiPoolingTranspose = nn.PoolingTranspose
-MinkowskiSumPooling = nn.SumPooling
-MinkowskiUpsample = nn.Upsample
+class MinkowskiAvgPooling(nn.AvgPooling, Counterpart, pooling=MinkowskiLocalPoolingFunction): ...
+
+
+class MinkowskiAvgUnpooling(nn.AvgUnpooling, Counterpart, pooling=MinkowskiLocalPoolingTransposeFunction): ...
+
+
+class MinkowskiGlobalAvgPooling(nn.GlobalAvgPooling, Counterpart, pooling=MinkowskiGlobalPoolingFunction): ...
+
+
+class MinkowskiGlobalMaxPooling(nn.GlobalMaxPooling, Counterpart, pooling=MinkowskiGlobalPoolingFunction): ...
+
+
+class MinkowskiGlobalPooling(nn.GlobalPooling, Counterpart, pooling=MinkowskiGlobalPoolingFunction): ...
+
+
+class MinkowskiGlobalSumPooling(nn.GlobalSumPooling, Counterpart, pooling=MinkowskiGlobalPoolingFunction): ...
+
+
+class MinkowskiMaxPooling(nn.MaxPooling, Counterpart, pooling=MinkowskiLocalPoolingFunction): ...
+
+
+class MinkowskiPoolingBase(nn.PoolingBase, Counterpart):
+    @functools.cached_property
+    def pooling(self) -> type:
+        """The function that a subclass calls in a `forward` of its own."""
+        return MinkowskiLocalPoolingTransposeFunction if self.is_transpose else MinkowskiLocalPoolingFunction
+
+
+class MinkowskiPoolingTranspose(nn.PoolingTranspose, Counterpart, pooling=MinkowskiLocalPoolingTransposeFunction): ...
+
+
+class MinkowskiSumPooling(nn.SumPooling, Counterpart, pooling=MinkowskiLocalPoolingFunction): ...
+
+
+class MinkowskiUpsample(nn.Upsample, Counterpart, pooling=MinkowskiLocalPoolingTransposeFunction): ...

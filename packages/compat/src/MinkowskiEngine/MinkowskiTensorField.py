@@ -1,5 +1,15 @@
 """The tensor field."""
 
-from hypervox.nn import SparseTensor, SparseTensorQuantizationMode, TensorField
+from hypervox import nn
+from MinkowskiEngineBackend._counterparts import Counterpart
 
-__all__ = ["SparseTensor", "SparseTensorQuantizationMode", "TensorField"]
+from ._tensors import Habits
+from .MinkowskiCoordinateManager import CoordinateManager
+from .MinkowskiSparseTensor import SparseTensor, SparseTensorQuantizationMode  # noqa: F401
+
+
+class TensorField(Habits, nn.TensorField, Counterpart):
+    """`hypervox.nn.TensorField`, whose `float`, `double` and `detach` work in place."""
+
+
+CoordinateManager.field_type = TensorField

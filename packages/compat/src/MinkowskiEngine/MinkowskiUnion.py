@@ -1,9 +1,9 @@
 """Union."""
 
 from hypervox import nn
+from MinkowskiEngineBackend._counterparts import Counterpart
 
 from ._functions import MinkowskiUnionFunction
 
-__all__ = ["MinkowskiUnion", "MinkowskiUnionFunction"]
 
-MinkowskiUnion = nn.Union
+class MinkowskiUnion(nn.Union, Counterpart, union=MinkowskiUnionFunction): ...

@@ -18,7 +18,8 @@ from MinkowskiEngineBackend._C import (
     is_cuda_available,
 )
 
-from . import MinkowskiFunctional, MinkowskiOps, _names, _v04, modules, utils
+from . import MinkowskiFunctional, MinkowskiOps, modules, utils
+from ._v04 import choice as _choice
 from ._v04.coords import CoordsKey, CoordsManager
 from ._v04.enumerations import GlobalPoolingMode, MemoryManagerBackend, OperationType
 from .diagnostics import print_diagnostics
@@ -132,7 +133,7 @@ from .sparse_matrix_functions import MinkowskiSPMMAverageFunction, MinkowskiSPMM
 
 clear_global_coords_man = clear_global_coordinate_manager
 
-__version__ = _v04.chosen_version() or "0.5.4"
+__version__ = _choice.chosen_version() or "0.5.4"
 __all__ = [
     "BroadcastMode",
     "ConvolutionMode",
@@ -264,6 +265,5 @@ __all__ = [
     "var",
 ]
 
-_names.adapt({name: globals()[name] for name in __all__})
 if __version__ != "0.5.4":
-    _v04.take_over(globals())
+    _choice.take_over(globals())

@@ -3,10 +3,14 @@
 import enum
 from typing import Any
 
+import numpy as np
 import torch
 
-from hypervox.nn import CoordinateMapKey, PoolingMode, RegionType
+from hypervox import nn
+from hypervox.nn import PoolingMode
 from hypervox.quantize import voxelize
+
+from ._counterparts import Counterpart
 
 __all__ = [
     "BroadcastMode",
@@ -26,6 +30,48 @@ __all__ = [
     "quantize_np",
     "quantize_th",
 ]
+
+
+class CoordinateMapKey(nn.CoordinateMapKey, Counterpart):
+    """A key, with the methods of 0.4 too."""
+
+    @property
+    def D(self) -> int:
+        """The number of spatial axes."""
+        return self.get_coordinate_size() - 1
+
+    def isKeySet(self) -> bool:
+        """`is_key_set`."""
+        return self.is_key_set()
+
+    def setKey(self, key: Any) -> None:
+        """`set_key`, to what `getKey` returned."""
+        self.set_key(key)
+
+    def getKey(self) -> tuple[tuple[int, ...], str]:
+        """A hashable name of the set."""
+        stride, name = self.get_key()
+        return tuple(stride), name
+
+    def setTensorStride(self, tensor_stride: Any) -> None:
+        """Choose the stride of the set that this key is going to name."""
+        stride = np.broadcast_to(tensor_stride, self.D).tolist()
+        if self.is_key_set() and stride != self.get_tensor_stride():
+            raise ValueError("the stride of a set never changes: call set_tensor_stride on the SparseTensor instead")
+        self._wanted_stride = stride
+
+    def getTensorStride(self) -> list[int]:
+        """The stride of the set, or that chosen for it."""
+        return self.get_tensor_stride() if self.is_key_set() else getattr(self, "_wanted_stride", [1] * self.D)
+
+
+class RegionType(enum.IntEnum):
+    """`hypervox.nn.RegionType`, with the spellings of 0.4 too."""
+
+    HYPER_CUBE = HYPERCUBE = 0
+    HYPER_CROSS = HYPERCROSS = 1
+    CUSTOM = 2
+    HYBRID = 3
 
 
 class BroadcastMode(enum.IntEnum):

@@ -1,4 +1,7 @@
-"""The layers whose positional arguments 0.5 changed. Each also takes its base's keywords."""
+"""The layers whose positional arguments 0.5 changed. Each also takes the keywords of 0.5.
+
+A class that names its native base again counts every instance of that as its own, such as those inside a block.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +12,14 @@ from torch import Tensor
 from hypervox import nn
 from hypervox.nn import PoolingMode, RegionType
 
+from .. import MinkowskiPooling as pooling
+from ..MinkowskiChannelwiseConvolution import MinkowskiChannelwiseConvolution as _Channelwise
 from ..MinkowskiCommon import StrideType, convert_to_int_list, convert_to_int_tensor
+from ..MinkowskiConvolution import MinkowskiConvolution as _Convolution
+from ..MinkowskiConvolution import MinkowskiConvolutionTranspose as _ConvolutionTranspose
+from ..MinkowskiKernelGenerator import KernelGenerator as _KernelGenerator
+from ..MinkowskiNormalization import MinkowskiInstanceNorm as _InstanceNorm
 from .enumerations import GlobalPoolingMode
-from .variant import Variant
 
 __all__ = [
     "KernelGenerator",
@@ -37,7 +45,7 @@ def _hybrid_offsets(sizes: list[int], axis_types: Sequence[RegionType] | None) -
     return offsets[(offsets >= -((torch.tensor(sizes) - 1) // 2)).all(1)]
 
 
-class KernelGenerator(nn.KernelGenerator):
+class KernelGenerator(_KernelGenerator):
     """A kernel's shape, with the arguments of 0.4."""
 
     def __init__(
@@ -72,7 +80,7 @@ def _with_stride(shape: nn.KernelGenerator | None, stride: StrideType) -> nn.Ker
     )
 
 
-class _Windowed(torch.nn.Module, metaclass=Variant):
+class _Windowed(torch.nn.Module):
     kernel_generator: Any
 
     def _describe(self) -> None:
@@ -93,10 +101,8 @@ class _Convolving(_Windowed):
     forward, forward_folded = _Windowed.forward, nn.ConvolutionBase.forward_folded
 
 
-class MinkowskiConvolution(_Convolving, nn.Convolution):  # type: ignore[misc]
+class MinkowskiConvolution(_Convolving, _Convolution, nn.Convolution):  # type: ignore[misc]
     """`hypervox.nn.Convolution`, with the arguments of 0.4."""
-
-    _VARIANT_OF = nn.Convolution
 
     def __init__(
         self,
@@ -115,10 +121,8 @@ class MinkowskiConvolution(_Convolving, nn.Convolution):  # type: ignore[misc]
         self._describe()
 
 
-class MinkowskiConvolutionTranspose(_Convolving, nn.ConvolutionTranspose):  # type: ignore[misc]
+class MinkowskiConvolutionTranspose(_Convolving, _ConvolutionTranspose, nn.ConvolutionTranspose):  # type: ignore[misc]
     """`hypervox.nn.ConvolutionTranspose`, with the arguments of 0.4."""
-
-    _VARIANT_OF = nn.ConvolutionTranspose
 
     def __init__(
         self,
@@ -139,10 +143,8 @@ class MinkowskiConvolutionTranspose(_Convolving, nn.ConvolutionTranspose):  # ty
         self._describe()
 
 
-class MinkowskiChannelwiseConvolution(_Windowed, nn.ChannelwiseConvolution):
+class MinkowskiChannelwiseConvolution(_Windowed, _Channelwise, nn.ChannelwiseConvolution):
     """`hypervox.nn.ChannelwiseConvolution`, with the arguments of 0.4."""
-
-    _VARIANT_OF = nn.ChannelwiseConvolution
 
     def __init__(
         self,
@@ -175,31 +177,23 @@ class _Pooling(_Windowed):
         self._describe()
 
 
-class MinkowskiAvgPooling(_Pooling, nn.AvgPooling):  # type: ignore[misc]
+class MinkowskiAvgPooling(_Pooling, pooling.MinkowskiAvgPooling, nn.AvgPooling):  # type: ignore[misc]
     """`hypervox.nn.AvgPooling`, with the arguments of 0.4."""
 
-    _VARIANT_OF = nn.AvgPooling
 
-
-class MinkowskiMaxPooling(_Pooling, nn.MaxPooling):  # type: ignore[misc]
+class MinkowskiMaxPooling(_Pooling, pooling.MinkowskiMaxPooling, nn.MaxPooling):  # type: ignore[misc]
     """`hypervox.nn.MaxPooling`, with the arguments of 0.4."""
 
-    _VARIANT_OF = nn.MaxPooling
 
-
-class MinkowskiSumPooling(_Pooling, nn.SumPooling):  # type: ignore[misc]
+class MinkowskiSumPooling(_Pooling, pooling.MinkowskiSumPooling, nn.SumPooling):  # type: ignore[misc]
     """`hypervox.nn.SumPooling`, with the arguments of 0.4."""
 
-    _VARIANT_OF = nn.SumPooling
 
-
-class MinkowskiPoolingTranspose(_Pooling, nn.PoolingTranspose):  # type: ignore[misc]
+class MinkowskiPoolingTranspose(_Pooling, pooling.MinkowskiPoolingTranspose, nn.PoolingTranspose):  # type: ignore[misc]
     """`hypervox.nn.PoolingTranspose`, with the arguments of 0.4."""
 
-    _VARIANT_OF = nn.PoolingTranspose
 
-
-class MinkowskiGlobalPooling(nn.GlobalPooling):
+class MinkowskiGlobalPooling(pooling.MinkowskiGlobalPooling):
     """The mean of each sample, or without `average` its sum."""
 
     def __init__(
@@ -223,10 +217,8 @@ class MinkowskiGlobalAvgPooling(MinkowskiGlobalPooling):
         super().__init__(True, mode)
 
 
-class MinkowskiInstanceNorm(nn.InstanceNorm, metaclass=Variant):
+class MinkowskiInstanceNorm(_InstanceNorm, nn.InstanceNorm):
     """`hypervox.nn.InstanceNorm`, with the arguments of 0.4."""
-
-    _VARIANT_OF = nn.InstanceNorm
 
     def __init__(self, num_features: int, mode: object = GlobalPoolingMode.AUTO, *, dimension: object = None) -> None:
         super().__init__(num_features)

@@ -6,22 +6,17 @@ import torch
 from torch import Tensor
 
 from hypervox import nn
-from hypervox.nn import CoordinateMapKey, SparseTensorQuantizationMode, topology
+from hypervox.nn import SparseTensorQuantizationMode
 
-from ..MinkowskiCommon import StrideType, convert_to_int_list
+from ..MinkowskiCommon import StrideType
+from ..MinkowskiSparseTensor import SparseTensor as LaterSparseTensor
 from .coords import CoordsManager
 
 
-def _default_manager(dimension: int) -> nn.CoordinateManager:
-    if nn.sparse_tensor_operation_mode() is nn.SparseTensorOperationMode.SEPARATE_COORDINATE_MANAGER:
-        return CoordsManager(D=dimension)
-    manager = nn.global_coordinate_manager() or CoordsManager(D=dimension)
-    nn.set_global_coordinate_manager(manager)
-    return manager
+class SparseTensor(LaterSparseTensor):
+    """A sparse tensor with the arguments of 0.4, and its `to`, `dense` and `slice`."""
 
-
-class SparseTensor(nn.SparseTensor):
-    """`hypervox.nn.SparseTensor` with the arguments of 0.4, and its `to`, `dense` and `slice`."""
+    manager_type = CoordsManager
 
     def __init__(
         self,
@@ -36,13 +31,15 @@ class SparseTensor(nn.SparseTensor):
         tensor_stride: StrideType = 1,
         **later: Any,
     ) -> None:
-        feats, coords = later.pop("features", feats), later.pop("coordinates", coords)
-        key, manager = later.pop("coordinate_map_key", coords_key), later.pop("coordinate_manager", coords_manager)
+        feats = later.pop("features", feats)
+        coords = later.pop("coordinates", coords)
+        key = later.pop("coordinate_map_key", coords_key)
+        manager = later.pop("coordinate_manager", coords_manager)
         if key is not None and key.is_key_set():
             super().__init__(feats, None, 1, key, manager, **later)
             return
-        if isinstance(coords, Tensor) and isinstance(feats, Tensor) and coords.dim() == 2:
-            coords, manager = coords.to(feats.device), manager or _default_manager(coords.shape[1] - 1)
+        if isinstance(coords, Tensor) and isinstance(feats, Tensor):
+            coords = coords.to(feats.device)
         stride = tensor_stride if key is None else key.getTensorStride()
         super().__init__(feats, coords, stride, None, manager, quantization_mode, **later)
         if key is not None:
@@ -56,26 +53,6 @@ class SparseTensor(nn.SparseTensor):
         return self.coordinates
 
     @property
-    def coords(self) -> Tensor:
-        """`C`."""
-        return self.C
-
-    @property
-    def feats(self) -> Tensor:
-        """`F`."""
-        return self.F
-
-    @property
-    def coords_key(self) -> CoordinateMapKey:
-        """`coordinate_map_key`."""
-        return self.coordinate_map_key
-
-    @property
-    def coords_man(self) -> Any:
-        """`coordinate_manager`."""
-        return self.coordinate_manager
-
-    @property
     def tensor_stride(self) -> list[int]:
         """The distance between neighbouring cells, per axis."""
         return self.coordinate_map_key.get_tensor_stride()
@@ -83,11 +60,6 @@ class SparseTensor(nn.SparseTensor):
     @tensor_stride.setter
     def tensor_stride(self, s: StrideType) -> None:
         self.set_tensor_stride(s)
-
-    def set_tensor_stride(self, s: StrideType) -> None:
-        """Put this tensor on the same coordinates at another stride."""
-        if convert_to_int_list(s, self.D) != self.tensor_stride:
-            self.coordinate_map_key = self.coordinate_manager.insert_and_map(self.cells.coordinates, s)[0]
 
     def to(self, device: Any = None, *args: Any, **kwargs: Any) -> "SparseTensor":
         """Move or convert this tensor, and return it."""
@@ -112,11 +84,6 @@ class SparseTensor(nn.SparseTensor):
         """The `(N, C)` features for each of the rows that the sparse tensor `X` was built from."""
         found = super().slice(X)
         return found.F if isinstance(X, nn.SparseTensor) else found
-
-    def features_at_coords(self, query_coords: Tensor) -> tuple[Tensor, Tensor]:
-        """The features at `(Q, 1 + D)` cells, with zeros where there is none, and the rows of the queries found."""
-        rows = self.cells.parents_of(topology.Points(query_coords.to(self.device)), (1,) * self.D)
-        return topology.take_rows(self.F, rows), (rows >= 0).nonzero()[:, 0].cpu()
 
 
 def cat(*sparse_tensors: Any) -> Any:

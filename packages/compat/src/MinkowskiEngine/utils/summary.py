@@ -21,7 +21,7 @@ def summary(model: nn.Module, summary_input: Any) -> tuple[int, int]:
     def watch(layer: nn.Module, stack: contextlib.ExitStack) -> None:
         # A sparse layer that wraps one torch module counts as a single layer.
         children = list(layer.children())
-        is_wrapper = len(children) == 1 and type(layer).__module__.startswith("hypervox.")
+        is_wrapper = len(children) == 1 and type(layer).__module__.startswith(("hypervox.", "MinkowskiEngine."))
         if not children or (is_wrapper and not isinstance(layer, nn.Sequential)):
             stack.enter_context(layer.register_forward_hook(record))
         else:

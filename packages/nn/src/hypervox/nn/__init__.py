@@ -66,16 +66,16 @@ from .layers.resampling import Interpolation, Pruning, Union
 from .layers.spiking import LeakyIntegrateAndFire
 from .layers.stacks import StackCat, StackMean, StackSum, StackVar, cat
 from .layers.sync_batch_norm import SyncBatchNorm
-from .row_arithmetic import RowArithmetic
+from .tensors.arithmetic import RowArithmetic
 from .tensors.base import TensorBase
 from .tensors.containers import register_container
 from .tensors.field import TensorField
 from .tensors.kernel_generator import KernelGenerator, RegionType
 from .tensors.keys import CoordinateMapKey
 from .tensors.manager import CoordinateManager
-from .tensors.modes import (
+from .tensors.merging import SparseTensorQuantizationMode
+from .tensors.sharing import (
     SparseTensorOperationMode,
-    SparseTensorQuantizationMode,
     clear_global_coordinate_manager,
     global_coordinate_manager,
     set_global_coordinate_manager,

@@ -20,3 +20,11 @@ def per_axis(value: PerAxis, dimension: int, name: str, least: int = 1) -> tuple
     if any(isinstance(v, (float, str)) or v is None or v < least for v in whole):
         raise ValueError(f"{name} must be integers of at least {least}, not {value}")
     return tuple(int(operator.index(v)) for v in whole)
+
+
+def require_dimension(dimension: int | None, name: str = "dimension") -> int:
+    if dimension is None:
+        raise ValueError(f"{name} must be given, but is missing: it is the number of spatial axes, as in {name}=3")
+    if dimension < 1:
+        raise ValueError(f"{name} is the number of spatial axes, and must be positive, not {dimension}")
+    return dimension

@@ -100,7 +100,7 @@ def _loss(name: str) -> Callable[..., Tensor]:
     dense = getattr(_dense, name)
 
     def function(input: TensorBase, target: Tensor | TensorBase, *args: Any, **kwargs: Any) -> Tensor:
-        return dense(input.F, input._aligned(target) if isinstance(target, TensorBase) else target, *args, **kwargs)
+        return dense(input.F, input.aligned(target) if isinstance(target, TensorBase) else target, *args, **kwargs)
 
     return _named(function, name, "of the features, against a torch tensor or a tensor on the same coordinates.")
 

@@ -72,11 +72,11 @@ class BatchNorm(nn.Module):
         )
 
     def forward(self, input: SparseTensor) -> SparseTensor:
-        bn, features = member(self, "bn"), input._F
+        bn, features = member(self, "bn"), input.F
         if not features.is_floating_point():
             features = features.to(torch.get_default_dtype() if bn.weight is None else bn.weight.dtype)
         if is_stock(bn, nn.BatchNorm1d):
-            return input._like(run_batch_norm(bn, features))
+            return input.with_features(run_batch_norm(bn, features))
         return input.with_features(bn(features))
 
     def foldable_norm(self) -> nn.Module:
@@ -93,8 +93,8 @@ def normalise_and_rectify(norm: Any, relu: Any, x: SparseTensor, residual: Spars
         and (is_stock(norm.bn, nn.BatchNorm1d) or is_stock(norm.bn, SharedBatchNorm1d))
         and behaves_as(relu, ReLU)
         and relu.foldable_relu()
-        and x._F.is_floating_point()
-        and (residual is None or residual.coordinate_key._set is x.coordinate_key._set)
+        and x.F.is_floating_point()
+        and (residual is None or residual.sites is x.sites)
     ):
-        return x._like(run_batch_norm(norm.bn, x._F, None if residual is None else residual._F, relu=True))
+        return x.with_features(run_batch_norm(norm.bn, x.F, None if residual is None else residual.F, relu=True))
     return relu(norm(x) if residual is None else norm(x) + residual)

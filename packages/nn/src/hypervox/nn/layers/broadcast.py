@@ -4,23 +4,21 @@ from torch import Tensor
 
 from hypervox import kernels
 
+from .. import topology
 from .._checks import require, require_rows
 from ..tensors.base import Self, TensorBase, require_kind
-from ..tensors.keys import CoordinateSet
 from ..tensors.sparse import SparseTensor
-from ..tensors.store import AnySet
-from ..topology import Points
-from ..topology.rows import take_rows
+from ..topology import Cells, Points, Sites, take_rows
 from .module import SparseModule
 
 
-def sample_rows(found: AnySet, pooled: CoordinateSet) -> Tensor:
+def sample_rows(sites: Sites, pooled: Cells) -> Tensor:
     """For each row of a set, the row of `pooled` that has its batch index."""
-    if pooled.registry is found.registry and pooled.recipe == ("origin", found.samples.serial):
-        return pooled.sites.parents_of(found.sites)
-    samples = Points(pooled.sites.coordinates).voxels(0)
-    require_rows(samples.rows, pooled.sites.rows, "{} samples need one global row each, not {} rows")
-    rows = samples.parents_of(found.sites)
+    if pooled is topology.samples(sites):
+        return pooled.parents_of(sites)
+    samples = Points(pooled.coordinates).voxels(0)
+    require_rows(samples.rows, pooled.rows, "{} samples need one global row each, not {} rows")
+    rows = samples.parents_of(sites)
     require((rows >= 0).all(), "a batch index of the input has no row in the global tensor")
     return rows
 
@@ -29,9 +27,7 @@ def broadcast(input: Self, input_glob: SparseTensor) -> Self:
     """Give each row of a sparse tensor or a field the features that `input_glob` has for its sample."""
     require_kind(input, TensorBase, "broadcasting")
     require_kind(input_glob, SparseTensor, "broadcasting")
-    input_glob._check_rows()
-    manager, pooled = input._manager, input_glob._manager._resolve(input_glob.coordinate_map_key)
-    return input._like(take_rows(input_glob._F, sample_rows(manager._find(input.coordinate_key), pooled)))
+    return input.with_features(take_rows(input_glob.F, sample_rows(input.sites, input_glob.cells)))
 
 
 class Broadcast(SparseModule):
@@ -60,4 +56,4 @@ class BroadcastConcatenation(Broadcast):
 
     def forward(self, input: Self, input_glob: SparseTensor) -> Self:
         spread = broadcast(input, input_glob)
-        return input._like(kernels.concatenate([input._F, spread._F]))
+        return input.with_features(kernels.concatenate([input.F, spread.F]))

@@ -7,15 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from hypervox import kernels
+from hypervox.kernels.internals import member
 
 from .._arguments import PerAxis
 from ..tensors.kernel_generator import KernelGenerator, layer_shape
-from ..tensors.keys import CoordinateMapKey
 from ..tensors.sparse import SparseTensor
 from ..topology import Plan
 from ..topology.rows import as_float
-from .module import SparseModule, Target, describe, output_key, plan_onto
-from .stock import member
+from .module import SparseModule, Target, describe, plan_for
 
 _WIDEST_CHANNELWISE_GROUP = 2
 
@@ -41,11 +40,11 @@ def _is_autocast(features: Tensor) -> bool:
     return features.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(features.device.type)
 
 
-def _fits(residual: SparseTensor, key: CoordinateMapKey, kernel: Tensor) -> bool:
+def _fits(residual: SparseTensor, plan: Plan, kernel: Tensor) -> bool:
     """Whether the kernel's own pass can add it: a plain sum would join no cells, and neither broadcast nor promote."""
-    added = residual._F
+    added = residual.F
     same_type = added.dtype == kernel.dtype or (added.is_floating_point() and _is_autocast(added))
-    return residual.coordinate_map_key._set is key._set and added.shape[1] == kernel.shape[2] and same_type
+    return residual.cells is plan.target and added.shape[1] == kernel.shape[2] and same_type
 
 
 def convolution(
@@ -64,19 +63,18 @@ def convolution(
 
     The result is ``relu(convolved + bias + residual)``, in one pass where `residual` is on the output's coordinates.
     """
-    key = output_key(input, shape, coordinates, transposed)
-    features, kernel = as_float(input._F, kernel.dtype), kernel[None] if kernel.dim() == 2 else kernel
-    plan, bias = plan_onto(input, key, shape, transposed), None if bias is None else bias.reshape(-1)
-    if groups != 1:
-        out = input._like(_grouped(plan, features, kernel, bias, groups), key)
-    elif residual is None or _fits(residual, key, kernel):
-        added = None if residual is None else residual._F
-        return input._like(plan.convolve(features, kernel, bias, residual=added, relu=relu), key)
-    else:
-        out = input._like(plan.convolve(features, kernel, bias), key)
+    plan = plan_for(input, shape, coordinates, transposed)
+    features = as_float(input.F, kernel.dtype)
+    kernel = kernel[None] if kernel.dim() == 2 else kernel
+    bias = None if bias is None else bias.reshape(-1)
+    if groups == 1 and (residual is None or _fits(residual, plan, kernel)):
+        added = None if residual is None else residual.F
+        return input.with_cells(plan.target, plan.convolve(features, kernel, bias, residual=added, relu=relu))
+    rows = plan.convolve(features, kernel, bias) if groups == 1 else _grouped(plan, features, kernel, bias, groups)
+    out = input.with_cells(plan.target, rows)
     if residual is not None:
         out = out + residual
-    return out._like(kernels.relu(out._F)) if relu else out
+    return out.with_features(kernels.relu(out.F)) if relu else out
 
 
 def _draw(kernel: Tensor, bias: Tensor | None, fan: int) -> None:
@@ -92,7 +90,7 @@ class ConvolutionBase(SparseModule):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: PerAxis = -1,
+        kernel_size: PerAxis | None = None,
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         bias: bool = False,
@@ -112,19 +110,21 @@ class ConvolutionBase(SparseModule):
         shape = layer_shape(
             self, kernel_generator, kernel_size, stride, dilation, dimension, is_transpose, expand_coordinates
         )
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_generator, self.dimension = shape, shape.dimension
-        self.is_transpose, self.convolution_mode = is_transpose, convolution_mode
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.groups = groups
+        self.kernel_generator = shape
+        self.dimension = shape.dimension
+        self.is_transpose = is_transpose
+        self.convolution_mode = convolution_mode
         self.use_mm = shape.kernel_volume == 1 and max(shape.kernel_stride) == 1
         volume = () if self.use_mm else (shape.geometry.volume,)
         self.kernel = nn.Parameter(torch.empty(*volume, in_channels // groups, out_channels))
         self.bias = nn.Parameter(torch.empty(1, out_channels)) if bias else None
-        if not isinstance(self, (Convolution, ConvolutionTranspose, GenerativeConvolutionTranspose)):
-            ConvolutionBase.reset_parameters(self)  # A direct subclass calls its own once it has set its attributes.
-        elif is_transpose:
-            self.reset_parameters(True)
-        else:
-            self.reset_parameters()
+        self._initialise()
+
+    def _initialise(self) -> None:
+        self.reset_parameters()
 
     def reset_parameters(self, is_transpose: bool | None = None) -> None:
         """Draw the parameters uniformly, within one over the square root of the fan: out if transposed, else in."""
@@ -133,10 +133,16 @@ class ConvolutionBase(SparseModule):
         _draw(self.kernel, self.bias, channels // self.groups * self.kernel_generator.kernel_volume)
 
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
-        """Convolve, onto `coordinates` if they are given: a sparse tensor, its key, or `(M, 1 + D)` cells."""
-        shape, transposed = self.kernel_generator, self.is_transpose
-        kernel, bias = member(self, "kernel"), member(self, "bias")
-        return convolution(input, kernel, shape, bias, coordinates, transposed=transposed, groups=self.groups)
+        """Convolve, onto `coordinates` if they are given: a sparse tensor, its cells or key, or `(M, 1 + D)` rows."""
+        return convolution(
+            input,
+            member(self, "kernel"),
+            self.kernel_generator,
+            member(self, "bias"),
+            coordinates,
+            transposed=self.is_transpose,
+            groups=self.groups,
+        )
 
     def foldable_weights(self) -> tuple[Tensor, Tensor | None]:
         """The kernel and the flat bias, for `fuse`."""
@@ -146,9 +152,9 @@ class ConvolutionBase(SparseModule):
         self, input: SparseTensor, kernel: Tensor, bias: Tensor | None, relu: bool, residual: SparseTensor | None = None
     ) -> SparseTensor:
         """`forward` with other weights, then a residual sum and a ReLU, for `fuse`."""
-        shape, transposed, groups = self.kernel_generator, self.is_transpose, self.groups
+        shape = self.kernel_generator
         return convolution(
-            input, kernel, shape, bias, transposed=transposed, groups=groups, residual=residual, relu=relu
+            input, kernel, shape, bias, transposed=self.is_transpose, groups=self.groups, residual=residual, relu=relu
         )
 
     def extra_repr(self) -> str:
@@ -156,60 +162,49 @@ class ConvolutionBase(SparseModule):
         return f"in={self.in_channels}, out={self.out_channels}, {describe(self.kernel_generator)}{grouping}"
 
 
-class Convolution(ConvolutionBase):
+class _OneWay(ConvolutionBase):
+    _IS_TRANSPOSE = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis | None = None,
+        stride: PerAxis = 1,
+        dilation: PerAxis = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        expand_coordinates: bool = False,
+        convolution_mode: object = None,
+        dimension: int | None = None,
+        *,
+        groups: int = 1,
+    ) -> None:
+        common = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
+        super().__init__(*common, self._IS_TRANSPOSE, expand_coordinates, convolution_mode, dimension, groups=groups)
+
+
+class Convolution(_OneWay):
     """``out(u) = sum(x(u + offset[k] * dilation * input_stride) @ kernel[k] for k in range(K)) + bias``.
 
-    `kernel` is `(K, in / groups, out)`, less its first axis at size 1 and stride 1; `bias` is `(1, out)`. The output is
-    on the input's coordinates, strided; with `expand_coordinates`, on every cell that reads an input.
+    `kernel` is `(K, in / groups, out)`, less its first axis at size 1 and stride 1; `bias` is `(1, out)`. At stride 1
+    this is a submanifold convolution: the output is on the input's cells. With a stride it is on those, strided; with
+    `expand_coordinates`, on every cell that reads an input. `dimension`, the number of spatial axes, is required.
 
     >>> x = SparseTensor(torch.ones(2, 3), torch.tensor([[0, 4, 1], [0, -2, 7]]))
     >>> Convolution(3, 8, kernel_size=2, stride=2, dimension=2)(x).C.tolist()
     [[0, -2, 6], [0, 4, 0]]
     """
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: PerAxis = -1,
-        stride: PerAxis = 1,
-        dilation: PerAxis = 1,
-        bias: bool = False,
-        kernel_generator: KernelGenerator | None = None,
-        expand_coordinates: bool = False,
-        convolution_mode: object = None,
-        dimension: int | None = None,
-        *,
-        groups: int = 1,
-    ) -> None:
-        common = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
-        ConvolutionBase.__init__(self, *common, False, expand_coordinates, convolution_mode, dimension, groups=groups)
 
-
-class ConvolutionTranspose(ConvolutionBase):
+class ConvolutionTranspose(_OneWay):
     """The adjoint of `Convolution`, with offsets scaled by the output's stride.
 
     It returns to the set that its input was strided from; failing that, to the manager's first set of that stride;
     failing that, or with `expand_coordinates`, to every cell that it reaches.
     """
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: PerAxis = -1,
-        stride: PerAxis = 1,
-        dilation: PerAxis = 1,
-        bias: bool = False,
-        kernel_generator: KernelGenerator | None = None,
-        expand_coordinates: bool = False,
-        convolution_mode: object = None,
-        dimension: int | None = None,
-        *,
-        groups: int = 1,
-    ) -> None:
-        common = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
-        ConvolutionBase.__init__(self, *common, True, expand_coordinates, convolution_mode, dimension, groups=groups)
+    _IS_TRANSPOSE = True
 
 
 class GenerativeConvolutionTranspose(ConvolutionBase):
@@ -219,7 +214,7 @@ class GenerativeConvolutionTranspose(ConvolutionBase):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: PerAxis = -1,
+        kernel_size: PerAxis | None = None,
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         bias: bool = False,
@@ -230,18 +225,18 @@ class GenerativeConvolutionTranspose(ConvolutionBase):
         groups: int = 1,
     ) -> None:
         common = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
-        ConvolutionBase.__init__(self, *common, True, True, convolution_mode, dimension, groups=groups)
+        super().__init__(*common, True, True, convolution_mode, dimension, groups=groups)
 
 
 def channelwise_convolution(
     input: SparseTensor, kernel: Tensor, shape: KernelGenerator, bias: Tensor | None = None, coordinates: Target = None
 ) -> SparseTensor:
     """`ChannelwiseConvolution` with a `(K, C)` kernel."""
-    key = output_key(input, shape, coordinates, False)
-    if input._F.shape[1] != kernel.shape[-1]:
-        raise ValueError(f"the features have {input._F.shape[1]} channels, but the kernel takes {kernel.shape[-1]}")
-    out = plan_onto(input, key, shape, False).reduce(as_float(input._F, kernel.dtype), "sum", kernel)
-    return input._like(out if bias is None else out.add_(bias), key)
+    plan = plan_for(input, shape, coordinates, False)
+    if input.F.shape[1] != kernel.shape[-1]:
+        raise ValueError(f"the features have {input.F.shape[1]} channels, but the kernel takes {kernel.shape[-1]}")
+    out = plan.reduce(as_float(input.F, kernel.dtype), "sum", kernel)
+    return input.with_cells(plan.target, out if bias is None else out + bias)
 
 
 class ChannelwiseConvolution(SparseModule):
@@ -253,19 +248,20 @@ class ChannelwiseConvolution(SparseModule):
     def __init__(
         self,
         in_channels: int,
-        kernel_size: PerAxis = -1,
+        kernel_size: PerAxis | None = None,
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         bias: bool = False,
         kernel_generator: KernelGenerator | None = None,
-        dimension: int | None = -1,
+        dimension: int | None = None,
     ) -> None:
         super().__init__()
         if in_channels < 1:
             raise ValueError(f"in_channels must be positive, not {in_channels}")
         shape = layer_shape(self, kernel_generator, kernel_size, stride, dilation, dimension)
         self.in_channels = self.out_channels = in_channels
-        self.kernel_generator, self.dimension = shape, shape.dimension
+        self.kernel_generator = shape
+        self.dimension = shape.dimension
         self.kernel_shape = shape.geometry.volume, in_channels
         self.kernel = nn.Parameter(torch.empty(self.kernel_shape))
         self.bias = nn.Parameter(torch.empty(1, in_channels)) if bias else None

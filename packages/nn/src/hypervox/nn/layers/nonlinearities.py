@@ -171,4 +171,4 @@ class AdaptiveLogSoftmaxWithLoss(Nonlinearity):
 
     def forward(self, input: TensorBase, target: Tensor | None = None) -> Any:
         module: Any = self.module
-        return input._like(module.log_prob(input.F)) if target is None else module(input.F, target)
+        return input.with_features(module.log_prob(input.F)) if target is None else module(input.F, target)

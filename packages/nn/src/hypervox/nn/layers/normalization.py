@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from hypervox import kernels
 
-from ..tensors import targets
+from .. import topology
 from ..tensors.base import Self, TensorBase, require_kind
 from ..topology.rows import as_float, take_rows
 from .module import SparseModule
@@ -23,16 +23,15 @@ def instance_norm(
     Each channel has its own moments, or each of `groups` runs of channels.
     """
     require_kind(input, TensorBase, "a norm")
-    input._check_rows()
-    given = as_float(input._F, torch.get_default_dtype() if weight is None else weight.dtype)
-    channels, manager = given.shape[1], input._manager
+    given = as_float(input.F, torch.get_default_dtype() if weight is None else weight.dtype)
+    channels = given.shape[1]
     if weight is not None and weight.shape[-1] != channels:
         raise ValueError(f"the features have {channels} channels, but the norm takes {weight.shape[-1]}")
     if groups is not None and (groups < 1 or channels % groups):
         raise ValueError(f"{channels} channels do not divide into {groups} groups")
-    found = manager._find(input.coordinate_key)
-    origin = targets.origin(manager, found).sites
-    samples, segments = origin.parents_of(found.sites), origin.children_in(found.sites)
+    samples = topology.samples(input.sites)
+    owners = samples.parents_of(input.sites)
+    segments = samples.children_in(input.sites)
 
     def average(values: Tensor) -> Tensor:
         means = kernels.gather_reduce(values, *segments, "mean")
@@ -41,10 +40,10 @@ def instance_norm(
         return means.unflatten(1, (groups, channels // groups)).mean(2).repeat_interleave(channels // groups, 1)
 
     features = given.to(torch.promote_types(given.dtype, torch.float32))
-    centred = kernels.add(features, take_rows(-average(features), samples))
+    centred = kernels.add(features, take_rows(-average(features), owners))
     scale = (average(centred.square()) + eps).rsqrt()
-    out = centred * take_rows(scale if weight is None else scale * weight, samples)
-    return input._like((out if bias is None else out.add_(bias)).to(given.dtype))
+    out = centred * take_rows(scale if weight is None else scale * weight, owners)
+    return input.with_features((out if bias is None else out + bias).to(given.dtype))
 
 
 class _SampleNorm(SparseModule):
@@ -109,4 +108,4 @@ class LayerNorm(SparseModule):
     def forward(self, input: Self) -> Self:
         require_kind(input, TensorBase, "a norm")
         dtype = torch.get_default_dtype() if self.ln.weight is None else self.ln.weight.dtype
-        return input.with_features(self.ln(as_float(input._F, dtype)))
+        return input.with_features(self.ln(as_float(input.F, dtype)))

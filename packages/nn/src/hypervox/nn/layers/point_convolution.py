@@ -55,7 +55,6 @@ class PointConvolution(SparseModule):
             require_kind(field, TensorField, "a point convolution")
             if self.dimension != field.D:
                 raise ValueError(f"the layer has dimension {self.dimension}, but its input has {field.D}")
-        input._check_rows()
         dtype = self.linear.weight.dtype
         features, source, target = as_float(input.F, dtype), input.points, queries.points
         if features.shape[1] != self.in_channels:
@@ -63,7 +62,7 @@ class PointConvolution(SparseModule):
         near = neighbours(source, target, radius=self.radius, k=self.k)
         weights = self.basis((near.offsets(source, target) / (self.radius or 1)).to(dtype))
         means = [kernels.gather_reduce(features, near.index, near.starts, "mean", weights=w) for w in weights.unbind(1)]
-        return queries._like(self.linear(kernels.concatenate(means)))
+        return queries.with_features(self.linear(kernels.concatenate(means)))
 
     def extra_repr(self) -> str:
         return f"radius={self.radius}, k={self.k}"

@@ -32,7 +32,7 @@ class Nonlinearity(SparseModule):
 
     def forward(self, input: Any) -> Any:
         require_kind(input, TensorBase, type(self).__name__)
-        return input.with_features(self.module(as_float(input._F, torch.get_default_dtype())))
+        return input.with_features(self.module(as_float(input.F, torch.get_default_dtype())))
 
 
 class Linear(SparseModule):
@@ -45,10 +45,10 @@ class Linear(SparseModule):
     def forward(self, input: Self) -> Self:
         require_kind(input, TensorBase, "Linear")
         linear = self.linear
-        features = input._F if input._F.is_floating_point() else input._F.to(linear.weight)
+        features = input.F if input.F.is_floating_point() else input.F.to(linear.weight)
         if torch.compiler.is_compiling() and is_stock(linear, nn.Linear):
             features, weight = _traceable(features, linear.weight)
-            return input._like(nn.functional.linear(features, weight, linear.bias))
+            return input.with_features(nn.functional.linear(features, weight, linear.bias))
         return input.with_features(linear(features))
 
 
@@ -64,5 +64,5 @@ class Sinusoidal(SparseModule):
 
     def forward(self, input: Self) -> Self:
         require_kind(input, TensorBase, "Sinusoidal")
-        features, weight = _traceable(as_float(input._F, self.kernel.dtype), self.kernel.T)
-        return input._like(self.coef * torch.sin(features @ weight.T + self.bias))
+        features, weight = _traceable(as_float(input.F, self.kernel.dtype), self.kernel.T)
+        return input.with_features(self.coef * torch.sin(features @ weight.T + self.bias))

@@ -7,15 +7,14 @@ from torch import Tensor
 
 from hypervox import kernels
 
+from .. import topology
 from .._arguments import PerAxis
-from ..tensors import targets
-from ..tensors.base import TensorBase, require_kind, tensor_on
+from ..tensors.base import TensorBase, require_kind
 from ..tensors.kernel_generator import KernelGenerator, layer_shape
-from ..tensors.keys import CoordinateMapKey, key_of
 from ..tensors.sparse import SparseTensor
 from ..topology.geometry import coarser_spacing
 from .broadcast import sample_rows
-from .module import SparseModule, Target, describe, output_key, plan_onto
+from .module import SparseModule, Target, describe, existing_cells, given_cells, plan_for
 
 Reduction = Literal["sum", "mean", "max"]
 _REDUCTIONS: tuple[Reduction, ...] = ("sum", "mean", "max")
@@ -51,35 +50,33 @@ def pool(
     transposed: bool = False,
 ) -> SparseTensor:
     """The `"sum"`, `"mean"` or `"max"` of the cells present in each window, or 0 if there is none."""
-    key = output_key(input, shape, coordinates, transposed, pooling=True)
-    if not shape._is_block:
-        return input._like(plan_onto(input, key, shape, transposed).reduce(input._F, _reduction(reduce)), key)
-    source, target = input.cells, input._manager._resolve(key).sites
+    if not shape.is_block:
+        plan = plan_for(input, shape, coordinates, transposed)
+        return input.with_cells(plan.target, plan.reduce(input.F, _reduction(reduce)))
+    # A block needs no kernel map: each fine cell has one parent.
+    target = existing_cells(input, shape, coordinates, transposed)
+    source = input.cells
     if transposed:
+        target = topology.transposed_plan(source, shape.block_geometry()).target if target is None else target
         window: tuple[Tensor, Tensor | None] = source.parents_of(target)[:, None], None
-    else:  # Given coordinates that are coarser than the layer's own output pool the whole of their cells.
+    else:
+        target = source.blocks(shape.kernel_stride) if target is None else target
+        # Given coordinates that are coarser than the layer's own output pool the whole of their cells.
         sizes = zip(coarser_spacing(source.spacing, shape.kernel_stride), target.spacing, strict=True)
         window = target.children_in(source, tuple(max(steps) for steps in sizes))
-    return input._like(kernels.gather_reduce(input._F, *window, _reduction(reduce)), key)
+    return input.with_cells(target, kernels.gather_reduce(input.F, *window, _reduction(reduce)))
 
 
 def global_pool(input: TensorBase, reduce: Reduction | PoolingMode, coordinates: Target = None) -> SparseTensor:
     """The `"sum"`, `"mean"` or `"max"` of each sample, as in `GlobalPooling`."""
     require_kind(input, TensorBase, "global pooling")
-    input._check_rows()
-    manager = input._manager
-    found = manager._find(input.coordinate_key)
-    if isinstance(coordinates, SparseTensor):
-        coordinates = coordinates.coordinate_map_key
-    elif isinstance(coordinates, Tensor):
-        coordinates = manager.insert_and_map(coordinates, 0)[0]
-    if isinstance(coordinates, CoordinateMapKey) and coordinates.is_key_set():
-        key, target = coordinates, manager._resolve(coordinates)
-        segments = kernels.segments(sample_rows(found, target), target.sites.rows)
+    target = given_cells(coordinates, input.coordinate_manager, (0,) * input.D)
+    if target is None:
+        target = topology.samples(input.sites)
+        segments = target.children_in(input.sites)
     else:
-        target = targets.origin(manager, found)
-        key, segments = key_of(target), target.sites.children_in(found.sites)
-    return tensor_on(kernels.gather_reduce(input._F, *segments, _reduction(reduce)), key, manager)
+        segments = kernels.segments(sample_rows(input.sites, target), target.rows)
+    return input.with_cells(target, kernels.gather_reduce(input.F, *segments, _reduction(reduce)))
 
 
 class PoolingBase(SparseModule):
@@ -90,13 +87,13 @@ class PoolingBase(SparseModule):
 
     def __init__(
         self,
-        kernel_size: PerAxis,
+        kernel_size: PerAxis | None,
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         kernel_generator: KernelGenerator | None = None,
         is_transpose: bool = False,
         pooling_mode: PoolingMode = PoolingMode.LOCAL_AVG_POOLING,
-        dimension: int | None = -1,
+        dimension: int | None = None,
         *,
         expand_coordinates: bool = False,
     ) -> None:
@@ -104,8 +101,10 @@ class PoolingBase(SparseModule):
         shape = layer_shape(
             self, kernel_generator, kernel_size, stride, dilation, dimension, is_transpose, expand_coordinates
         )
-        self.kernel_generator, self.dimension = shape, shape.dimension
-        self.is_transpose, self.pooling_mode = is_transpose, PoolingMode(pooling_mode)
+        self.kernel_generator = shape
+        self.dimension = shape.dimension
+        self.is_transpose = is_transpose
+        self.pooling_mode = PoolingMode(pooling_mode)
 
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
         """Pool, onto `coordinates` if they are given."""
@@ -121,7 +120,7 @@ class _FixedPooling(PoolingBase):
 
     def __init__(
         self,
-        kernel_size: PerAxis = -1,
+        kernel_size: PerAxis | None = None,
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         kernel_generator: KernelGenerator | None = None,
@@ -166,7 +165,7 @@ class PoolingTranspose(PoolingBase):
 
     def __init__(
         self,
-        kernel_size: PerAxis = -1,
+        kernel_size: PerAxis | None = None,
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         kernel_generator: KernelGenerator | None = None,

@@ -16,8 +16,8 @@ class ReLU(Nonlinearity):
 
     def forward(self, input: SparseTensor) -> SparseTensor:
         module = member(self, "module")
-        if is_stock(module, nn.ReLU) and input._F.is_floating_point():
-            return input._like(kernels.relu(input._F, bool(module.inplace)))
+        if is_stock(module, nn.ReLU) and input.F.is_floating_point():
+            return input.with_features(kernels.relu(input.F, bool(module.inplace)))
         return super().forward(input)
 
     def foldable_relu(self) -> bool:

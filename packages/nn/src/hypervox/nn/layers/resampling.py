@@ -8,9 +8,8 @@ from torch import Tensor
 
 from hypervox import kernels
 
-from ..tensors import targets
+from .. import topology
 from ..tensors.base import require_kind
-from ..tensors.keys import key_of
 from ..tensors.sparse import SparseTensor
 from ..topology.rows import take_rows
 from .module import SparseModule
@@ -23,24 +22,20 @@ def prune(input: SparseTensor, mask: Tensor) -> SparseTensor:
         raise TypeError(f"the mask must be a boolean tensor, not {getattr(mask, 'dtype', type(mask).__name__)}")
     if mask.dim() > 1 and mask.shape[1:] != (1,):
         raise ValueError(f"the mask must have one value for each row, not the shape {tuple(mask.shape)}")
-    input._check_rows()
-    manager, key = input._manager, input.coordinate_map_key
     cells, rows = input.cells.select(mask.flatten())  # Squeezing the mask of one row leaves it no axis.
-    kept = manager._add(cells, manager._resolve(key).samples, name="pruned")
-    return input._like(take_rows(input._F, rows), key_of(kept, key._finer))
+    return input.with_cells(cells, take_rows(input.F, rows))
 
 
 def union(*inputs: SparseTensor) -> SparseTensor:
-    """Add sparse tensors of one manager and stride, on all the cells that any of them has."""
+    """Add sparse tensors of one stride, on all the cells that any of them has."""
     if not inputs:
         raise ValueError("a union needs at least one sparse tensor")
     for x in inputs:
         require_kind(x, SparseTensor, "a union")
-    if any(x._F.shape[1] != inputs[0]._F.shape[1] for x in inputs):
-        raise ValueError(f"a union needs equal numbers of channels, not {[x._F.shape[1] for x in inputs]}")
-    manager = inputs[0]._manager
-    key = targets.union_key(manager, [x.coordinate_map_key for x in inputs])
-    return inputs[0]._like(functools.reduce(kernels.add, [x._features_on(manager, key) for x in inputs]), key)
+    if any(x.F.shape[1] != inputs[0].F.shape[1] for x in inputs):
+        raise ValueError(f"a union needs equal numbers of channels, not {[x.F.shape[1] for x in inputs]}")
+    cells = topology.union(*(x.cells for x in inputs))
+    return inputs[0].with_cells(cells, functools.reduce(kernels.add, [x.features_on(cells) for x in inputs]))
 
 
 class Pruning(SparseModule):
@@ -56,7 +51,7 @@ class Pruning(SparseModule):
 
 
 class Union(SparseModule):
-    """Adds sparse tensors of one manager and stride, on all the cells that any of them has."""
+    """Adds sparse tensors of one stride, on all the cells that any of them has."""
 
     def forward(self, *inputs: SparseTensor) -> SparseTensor:
         return union(*inputs)
@@ -75,14 +70,15 @@ class Interpolation(SparseModule):
 
     def __init__(self, return_kernel_map: bool = False, return_weights: bool = False) -> None:
         super().__init__()
-        self.return_kernel_map, self.return_weights = return_kernel_map, return_weights
+        self.return_kernel_map = return_kernel_map
+        self.return_weights = return_weights
 
     def forward(self, input: SparseTensor, tfield: Tensor) -> Any:
         require_kind(input, SparseTensor, "interpolation")
         out = input.features_at_coordinates(tfield)
         if not (self.return_kernel_map or self.return_weights):
             return out
-        rows, points, weights = input._manager.interpolation_map_weight(input.coordinate_map_key, tfield)
+        rows, points, weights = input.coordinate_manager.interpolation_map_weight(input.coordinate_map_key, tfield)
         if not self.return_kernel_map:
             return out, weights
         return (out, (rows, points), weights) if self.return_weights else (out, (rows, points))

@@ -58,7 +58,6 @@ class LeakyIntegrateAndFire(SparseModule):
 
     def forward(self, input: SparseTensor) -> SparseTensor:
         require_kind(input, SparseTensor, "a spiking layer")
-        input._check_rows()
         given, lines = as_float(input.F, torch.get_default_dtype()), timelines(input.cells, self.axis)
         currents = take_rows(given.to(torch.promote_types(given.dtype, torch.float32)), lines.order)
         kept, counts = self._kept(lines.gaps.to(currents.dtype), given.shape[1]), lines.counts or [0]

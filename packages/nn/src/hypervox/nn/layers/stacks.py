@@ -19,7 +19,7 @@ def _features(tensors: Sequence[Any]) -> tuple[Any, list[Tensor]]:
         raise ValueError("there is no tensor to combine")
     first = tensors[0]
     require_kind(first, TensorBase, "combining")
-    return first, [first._F, *(first._aligned(other) for other in tensors[1:])]
+    return first, [first.F, *(first.aligned(other) for other in tensors[1:])]
 
 
 def _mean(parts: list[Tensor]) -> Tensor:
@@ -29,28 +29,28 @@ def _mean(parts: list[Tensor]) -> Tensor:
 
 
 def cat(*tensors: Self | Sequence[Self]) -> Self:
-    """Join the channels of sparse tensors of one manager that hold the same cells, or of fields on the same points."""
+    """Join the channels of sparse tensors that hold the same cells, or of fields on the same points."""
     first, parts = _features(tensors)
-    return first._like(kernels.concatenate(parts))
+    return first.with_features(kernels.concatenate(parts))
 
 
 def sum(*tensors: Self | Sequence[Self]) -> Self:
     """The sum of tensors on the same coordinates."""
     first, parts = _features(tensors)
-    return first._like(functools.reduce(kernels.add, parts))
+    return first.with_features(functools.reduce(kernels.add, parts))
 
 
 def mean(*tensors: Self | Sequence[Self]) -> Self:
     """The mean of tensors on the same coordinates."""
     first, parts = _features(tensors)
-    return first._like(_mean(parts))
+    return first.with_features(_mean(parts))
 
 
 def var(*tensors: Self | Sequence[Self]) -> Self:
     """The biased variance of tensors on the same coordinates."""
     first, parts = _features(tensors)
     centre = _mean(parts)
-    return first._like(_mean([(part.to(centre.dtype) - centre).square() for part in parts]))
+    return first.with_features(_mean([(part.to(centre.dtype) - centre).square() for part in parts]))
 
 
 class StackCat(nn.Sequential):

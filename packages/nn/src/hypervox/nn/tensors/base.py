@@ -1,122 +1,124 @@
 """What sparse tensors and tensor fields have in common."""
 
-import abc
-import copy
 import numbers
 import operator
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
-from hypervox import kernels
+from hypervox.kernels.internals import build_for_cache
 
 from .._checks import require_rows
-from ..topology.coordinates import check_coordinates
-from ..topology.sites import lasting
+from ..topology import Cells, Points, Sites
+from ..topology.coordinates import check_coordinates, moved
+from .arithmetic import Operation, RowArithmetic
 from .containers import register_container
 from .keys import CoordinateMapKey
 from .manager import CoordinateManager
-from .modes import SparseTensorQuantizationMode, default_manager
+from .merging import SparseTensorQuantizationMode
+from .samples import rows_by_sample
+from .sharing import default_manager
 
 Self = TypeVar("Self", bound="TensorBase")
-Operation = Callable[[Any, Any], Tensor]
 
 
-# The kind of tensor that lives on cells, and that on points. Through this, neither needs to import the other.
-_KINDS: dict[str, Any] = {}
-
-
-def _check_features(features: Tensor) -> None:
+def _check_features(features: Tensor, rows: int) -> None:
     if not isinstance(features, Tensor):
         raise TypeError(f"features must be a torch.Tensor, not {type(features).__name__}")
     if features.dim() != 2:
         raise ValueError(f"features must have the shape (rows, channels), not {tuple(features.shape)}")
+    require_rows(features.shape[0], rows, "{} rows of features do not match {} of coordinates")
 
 
-def tensor_on(features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> Any:
-    """A layer's result, of the kind that lives on the key's set. Its rows are known to match, so nothing is checked."""
-    tensor = object.__new__(_KINDS["points"] if key.is_field() else manager.tensor_type or _KINDS["cells"])
-    tensor._bind(features, key, manager)
-    return tensor
+class TensorBase(RowArithmetic):
+    """The base of `SparseTensor` and `TensorField`: `(N, C)` features on `(N, 1 + D)` coordinates.
 
-
-def checked_inputs(
-    features: Tensor,
-    coordinates: Tensor | None,
-    key: CoordinateMapKey | None,
-    manager: CoordinateManager | None,
-    device: torch.device | str | int | None,
-) -> tuple[Tensor, Tensor | None, CoordinateManager]:
-    """A constructor's features and coordinates on their device, and its manager."""
-    _check_features(features)
-    if device is not None:
-        features = features.to(device)
-    if coordinates is None:
-        if key is None or manager is None:
-            raise ValueError("give coordinates, or both a key and its coordinate_manager")
-        return features, None, manager
-    if key is not None:
-        raise ValueError("give coordinates or a key, not both")
-    check_coordinates(coordinates)
-    require_rows(features.shape[0], coordinates.shape[0], "{} rows of features do not match {} of coordinates")
-    if device is not None:
-        coordinates = coordinates.to(device)
-    if coordinates.device != features.device:
-        raise ValueError(f"the features are on {features.device}, but the coordinates are on {coordinates.device}")
-    return features, coordinates, default_manager(coordinates.shape[1] - 1) if manager is None else manager
-
-
-class TensorBase(abc.ABC):
-    """The base of `SparseTensor` and `TensorField`: `(N, C)` features on `(N, 1 + D)` coordinates."""
+    As on a torch tensor, only `requires_grad_`, `+=`, `-=` and `*=` work in place.
+    """
 
     __array_ufunc__ = None  # A NumPy number on the left defers to the reflected operator.
 
+    manager_type: ClassVar[type[CoordinateManager]] = CoordinateManager
+    quantization_mode: SparseTensorQuantizationMode
     _F: Tensor
+    _sites: Any
+    _lineage: list[Sites]  # Keeps the finer sets alive, for a transposed layer to return to.
     _manager: CoordinateManager
     _coordinates: Tensor | None = None
-    quantization_mode: SparseTensorQuantizationMode
 
-    def __init_subclass__(cls, lives_on: str | None = None, **options: Any) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if lives_on is not None:
-            _KINDS[lives_on] = cls
-        register_container(cls, "_F", lambda x: (id(x.coordinate_manager), x.coordinate_key))
+        register_container(cls, "_F", lambda x: id(x._sites))
 
-    @abc.abstractmethod
-    def _bind(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None: ...
+    def _begin(
+        self,
+        features: Tensor,
+        coordinates: Tensor | Sites | None,
+        key: CoordinateMapKey | None,
+        manager: CoordinateManager | None,
+        device: torch.device | str | int | None,
+    ) -> Any:
+        """Check a constructor's arguments, and keep the features and the manager. Returns the coordinates."""
+        if key is not None and coordinates is not None:
+            raise ValueError("give coordinates or a key, not both")
+        if key is not None:
+            finder = manager or CoordinateManager(key.get_coordinate_size() - 1)
+            coordinates = self._sites_of(key, finder)
+        if coordinates is None:
+            raise ValueError("the coordinates are missing: give coordinates, or the key of a set")
+        rows = coordinates.coordinates if isinstance(coordinates, Sites) else coordinates
+        check_coordinates(rows, None if manager is None else manager.D)
+        _check_features(features, rows.shape[0])
+        self._F = features if device is None else features.to(device)
+        self._manager = manager or default_manager(self.manager_type, rows.shape[1] - 1)
+        if rows.device == self._F.device:
+            return coordinates
+        if device is None:
+            raise ValueError(f"the features are on {features.device}, but the coordinates are on {rows.device}")
+        return coordinates.to(self._F.device)
 
-    @property
-    @abc.abstractmethod
-    def coordinate_key(self) -> CoordinateMapKey:
-        """The key of the coordinates."""
+    def _sites_of(self, key: CoordinateMapKey, manager: CoordinateManager) -> Sites:
+        raise NotImplementedError
 
-    @abc.abstractmethod
-    def _fetch_coordinates(self) -> Tensor: ...
+    def _place(self, sites: Sites) -> None:
+        self._manager.names.add(sites)
+        self._sites = sites
+        self._lineage = sites.lineage()
+        self._coordinates = None
 
-    def _like(
-        self: Self, features: Tensor, key: CoordinateMapKey | None = None, manager: CoordinateManager | None = None
-    ) -> Self:
-        """A layer's result on these coordinates, or on another set of their kind, unchecked."""
-        key, manager = self.coordinate_key if key is None else key, self._manager if manager is None else manager
-        return tensor_on(features, key, manager)
-
-    @abc.abstractmethod
-    def _aligned(self, other: Any) -> Tensor:
-        """The features of a tensor that has the same coordinates, in the order of these rows."""
-
-    def _check_rows(self) -> None:
-        """Users assign `_F`, and an operation that gathers rows would overlook a surplus."""
-        rows = self._manager._find(self.coordinate_key).sites.rows
-        require_rows(self._F.shape[0], rows, "{} rows of features do not match {} of coordinates")
+    def _result(self, sites: Sites, features: Tensor) -> Any:
+        """A tensor of this manager, of the kind that lives on `sites`."""
+        _check_features(features, sites.rows)
+        manager = self._manager
+        result: Any = object.__new__(manager.field_type if isinstance(sites, Points) else manager.tensor_type)
+        result._F = features
+        result._manager = manager
+        result._sites = sites
+        result._lineage = self._lineage if sites is self._sites else sites.lineage()
+        return result
 
     def with_features(self: Self, features: Tensor) -> Self:
         """A tensor with other `(N, C')` features on the same coordinates."""
-        _check_features(features)
-        result = self._like(features)
-        result._check_rows()
-        return result
+        return self._result(self._sites, features)
+
+    def with_cells(self, cells: Cells, features: Tensor) -> Any:
+        """A `SparseTensor` with `(M, C)` features on another set, such as a plan's target.
+
+        On a set derived from this tensor's, it has the same samples, and a transposed layer finds its way back.
+        """
+        if cells is not self._sites:
+            if cells.dimension != self.D:
+                raise ValueError(f"the cells have dimension {cells.dimension}, but the tensor has {self.D}")
+            cells.descend_from(self._sites)
+            if cells.origin is self._sites.origin or 0 in cells.spacing:
+                self._manager.names.add(cells)
+        return self._result(cells, features)
+
+    def aligned(self, other: "TensorBase") -> Tensor:
+        """The features of a tensor that has the same coordinates, in the order of these rows."""
+        raise NotImplementedError
 
     @property
     def F(self) -> Tensor:
@@ -124,51 +126,58 @@ class TensorBase(abc.ABC):
         return self._F
 
     @property
+    def sites(self) -> Any:
+        """The coordinates as `Cells` or `Points` of `hypervox.nn.topology`."""
+        # Code that walks a batch replaces the features, and a layer that gathers rows would overlook a surplus.
+        require_rows(self._F.shape[0], self._sites.rows, "{} rows of features do not match {} of coordinates")
+        return self._sites
+
+    @property
     def C(self) -> Tensor:
         """The `(N, 1 + D)` coordinates, batch index first. They are a copy: editing them moves nothing."""
         if self._coordinates is None:
-            self._coordinates = lasting(self._fetch_coordinates, self._manager._find(self.coordinate_key).sites)
+            shared = self._sites.positions if isinstance(self._sites, Points) else self._sites.coordinates
+            self._coordinates = build_for_cache(lambda: shared.clone(), (shared,))
         return self._coordinates
-
-    @property
-    def _C(self) -> Tensor:
-        return self.C
-
-    @_C.setter
-    def _C(self, coordinates: Tensor | None) -> None:
-        self._coordinates = coordinates
 
     @property
     def D(self) -> int:
         """The number of spatial axes."""
         return self._manager.D
 
-    features, coordinates, dimension, _D = F, C, D, D
+    features = F
+    coordinates = C
+    dimension = D
 
     @property
     def tensor_stride(self) -> list[int]:
         """The distance between neighbouring cells, per axis."""
-        return self.coordinate_key.get_tensor_stride()
+        return list(self._sites.spacing)
 
     @property
     def coordinate_manager(self) -> CoordinateManager:
-        """The manager that holds the coordinates."""
+        """The manager that gives keys to this tensor's set, and to those derived from it."""
         return self._manager
+
+    @property
+    def coordinate_key(self) -> CoordinateMapKey:
+        """The key of the coordinates in that manager."""
+        return self._manager.key_of(self._sites)
 
     # Samples. Lists have an item for each batch index from 0 to the largest, and coordinates lose their first column.
 
     def _by_sample(self, values: Tensor) -> list[Tensor]:
-        self._check_rows()
-        _, rows, counts = self._manager._sample_rows(self._manager._find(self.coordinate_key))
+        samples = self.decomposition_permutations
+        if not samples:
+            return []
+        in_order = values.index_select(0, torch.cat(samples).to(values.device))
         # Autograd forbids editing the views that split returns.
-        return [part.clone() for part in values.index_select(0, rows.to(values.device)).split(counts)] if counts else []
+        return [part.clone() for part in in_order.split([len(rows) for rows in samples])]
 
     @property
     def decomposition_permutations(self) -> list[Tensor]:
         """The rows of each sample, ascending."""
-        return self._manager.origin_map(self.coordinate_key)[1]
-
-    _batchwise_row_indices = _sorted_batchwise_row_indices = decomposition_permutations
+        return rows_by_sample(self.sites)
 
     @property
     def decomposed_coordinates(self) -> list[Tensor]:
@@ -186,7 +195,6 @@ class TensorBase(abc.ABC):
         return self.decomposed_coordinates, self.decomposed_features
 
     def _rows_at(self, batch_index: int) -> Tensor:
-        self._check_rows()
         samples = self.decomposition_permutations
         return samples[batch_index] if batch_index < len(samples) else self._F.new_empty(0, dtype=torch.int64)
 
@@ -235,36 +243,38 @@ class TensorBase(abc.ABC):
     def __len__(self) -> int:
         return self._F.shape[0]
 
-    def _set_features(self: Self, features: Tensor) -> Self:
-        self._F = features
-        return self
-
     def requires_grad_(self: Self, requires_grad: bool = True) -> Self:
         """Set whether the features record gradients, and return this tensor."""
-        return self._set_features(self._F.requires_grad_(requires_grad))
+        self._F.requires_grad_(requires_grad)
+        return self
 
-    def float(self: Self) -> Self:
-        """Change this tensor's features to float32, and return it."""
-        return self._set_features(self._F.float())
+    def _converted(self: Self, features: Tensor) -> Self:
+        """Unlike a layer's result, a conversion keeps all that the tensor has, such as its `inverse_mapping`."""
+        result = object.__new__(type(self))
+        for name, value in self.__dict__.items():
+            setattr(result, name, value)
+        result._F = features
+        return result
 
-    def double(self: Self) -> Self:
-        """Change this tensor's features to float64, and return it."""
-        return self._set_features(self._F.double())
-
-    def detach(self: Self) -> Self:
-        """Cut this tensor's features from the graph, and return it."""
-        return self._set_features(self._F.detach())
+    def _move(self: Self, place: Hashable, convert: Callable[[Any], Any]) -> Self:
+        # The finest set goes first, and must be alive for the others to find it.
+        finest_first = [convert(sites) for sites in self._lineage[::-1]]
+        self._manager = self._manager.copy_in(place, convert)
+        self._place(finest_first[-1])
+        for name in {"unique_index", "inverse_mapping"} & self.__dict__.keys():
+            setattr(self, name, convert(getattr(self, name)))
+        return self
 
     def to(self: Self, *args: Any, **kwargs: Any) -> Self:
         """Another tensor, with the features of `torch.Tensor.to`. The coordinates follow them to another device.
 
-        Tensors that move from one manager to one device share a manager there too.
+        Related tensors that move to one device share their sets there too.
         """
-        features = self._F.to(*args, **kwargs)
-        if features.device == self._F.device:
-            return self._like(features)
-        manager = self._manager._on(features.device)
-        return self._like(features, manager._adopt(self.coordinate_key, features.device), manager)
+        result = self._converted(self._F.to(*args, **kwargs))
+        device = result.device
+        if device == self._sites.coordinates.device:
+            return result
+        return result._move(device, lambda part: moved(part, device) if isinstance(part, Tensor) else part.to(device))
 
     def cpu(self: Self) -> Self:
         """``to("cpu")``."""
@@ -276,70 +286,69 @@ class TensorBase(abc.ABC):
 
     def pin_memory(self: Self) -> Self:
         """Another tensor, with its features and coordinates in pinned memory. A `DataLoader` calls this."""
-        key: CoordinateMapKey | None = self.coordinate_key
-        while key is not None:
-            self._manager._find(key).pin_memory()
-            key = key._finer
-        return copy.copy(self)._set_features(self._F.pin_memory())
+        return self._converted(self._F.pin_memory())._move("pinned", lambda part: part.pin_memory())
+
+    def float(self: Self) -> Self:
+        """Another tensor, with float32 features."""
+        return self._converted(self._F.float())
+
+    def double(self: Self) -> Self:
+        """Another tensor, with float64 features."""
+        return self._converted(self._F.double())
+
+    def half(self: Self) -> Self:
+        """Another tensor, with float16 features."""
+        return self._converted(self._F.half())
+
+    def bfloat16(self: Self) -> Self:
+        """Another tensor, with bfloat16 features."""
+        return self._converted(self._F.bfloat16())
+
+    def detach(self: Self) -> Self:
+        """Another tensor, whose features share their memory with these but record no gradient."""
+        return self._converted(self._F.detach())
+
+    def clone(self: Self) -> Self:
+        """Another tensor, with a copy of the features."""
+        return self._converted(self._F.clone())
 
     # Arithmetic
 
-    def _merged(self: Self, other: Self, operation: Operation) -> Self:
-        return self._like(operation(self._F, self._aligned(other)))
+    def _merged(self: Self, other: Any, operation: Operation) -> Self:
+        return self.with_features(operation(self._F, self.aligned(other)))
 
-    def _apply(self: Self, other: Any, operation: Operation) -> Self:
+    def combine_rows(self: Self, operation: Operation, other: Any) -> Self:
+        """``operation(features, other)``, where a sparse `other` stands for its features on the same cells."""
         if isinstance(other, TensorBase):
-            return self._merged(other, operation)  # type: ignore[arg-type]
-        if not isinstance(other, (Tensor, numbers.Number)):
-            return NotImplemented
-        return self.with_features(operation(self._F, other))
-
-    def _update(self: Self, other: Any, operation: Operation) -> Self:
-        if isinstance(other, TensorBase):
-            if other.coordinate_key._set is not self.coordinate_key._set:
-                return NotImplemented  # Python then takes the plain operator, which may make a new set.
+            if other._sites is not self._sites:
+                return self._merged(other, operation)
             other = other._F
         elif not isinstance(other, (Tensor, numbers.Number)):
             return NotImplemented
-        return self._set_features(operation(self._F, other))
+        return self.with_features(operation(self._F, other))
 
-    def __add__(self: Self, other: Any) -> Self:
-        return self._apply(other, kernels.add if isinstance(other, TensorBase) else operator.add)
-
-    def __sub__(self: Self, other: Any) -> Self:
-        return self._apply(other, operator.sub)
-
-    def __mul__(self: Self, other: Any) -> Self:
-        return self._apply(other, operator.mul)
-
-    def __truediv__(self: Self, other: Any) -> Self:
-        return self._apply(other, operator.truediv)
-
-    def __pow__(self: Self, other: Any) -> Self:
-        return self._apply(other, operator.pow)
-
-    def __rsub__(self: Self, other: Any) -> Self:
-        return self._apply(other, lambda a, b: b - a)
-
-    def __rtruediv__(self: Self, other: Any) -> Self:
-        return self._apply(other, lambda a, b: b / a)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self: Self) -> Self:
-        return self._like(-self._F)
+    def _update(self: Self, operation: Operation, other: Any) -> Self:
+        if isinstance(other, TensorBase) and other._sites is self._sites:
+            other = other._F
+        if not isinstance(other, (Tensor, numbers.Number)):
+            return NotImplemented  # Python then takes the plain operator, which may make a new set.
+        self._F = operation(self._F, other)
+        return self
 
     def __iadd__(self: Self, other: Any) -> Self:
-        return self._update(other, operator.iadd)
+        return self._update(operator.iadd, other)
 
     def __isub__(self: Self, other: Any) -> Self:
-        return self._update(other, operator.isub)
+        return self._update(operator.isub, other)
 
     def __imul__(self: Self, other: Any) -> Self:
-        return self._update(other, operator.imul)
+        return self._update(operator.imul, other)
+
+    def __neg__(self: Self) -> Self:
+        return self.with_features(-self._F)
 
     def __repr__(self) -> str:
-        parts = f"coordinates={self.C}", f"features={self._F}", f"key={self.coordinate_key}"
+        parts = f"coordinates={self.C}", f"features={self._F}", f"tensor_stride={self.tensor_stride}"
         return "\n  ".join([f"{type(self).__name__}(", *parts]) + "\n)"
 
 

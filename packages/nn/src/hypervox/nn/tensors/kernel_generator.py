@@ -16,7 +16,7 @@ from torch import Tensor
 
 from hypervox import coords
 
-from .._arguments import PerAxis, per_axis
+from .._arguments import PerAxis, per_axis, require_dimension
 from ..topology import Geometry
 
 _LARGEST_LISTED_BLOCK = 4096
@@ -52,7 +52,7 @@ class KernelGenerator:
 
     def __init__(
         self,
-        kernel_size: PerAxis = -1,
+        kernel_size: PerAxis | None = None,
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         is_transpose: bool = False,
@@ -60,25 +60,27 @@ class KernelGenerator:
         region_offsets: ArrayLike | Tensor | None = None,
         expand_coordinates: bool = False,
         axis_types: Sequence[RegionType] | None = None,
-        dimension: int | None = -1,
+        dimension: int | None = None,
     ) -> None:
-        if dimension is None or dimension < 1:
-            raise ValueError(f"dimension must be given, as a positive integer, not {dimension}")
-        self.dimension = dimension
+        self.dimension = dimension = require_dimension(dimension)
         self._geometry: Geometry | None = None
         self.region_type = RegionType(region_type)
         self.region_offsets = torch.empty(0, dtype=torch.int32) if region_offsets is None else region_offsets
         self.axis_types = axis_types
-        self.is_transpose, self.expand_coordinates = is_transpose, expand_coordinates
-        custom = self.region_type == RegionType.CUSTOM
-        self.kernel_size = list(per_axis(kernel_size, dimension, "kernel_size", least=-1 if custom else 1))
+        self.is_transpose = is_transpose
+        self.expand_coordinates = expand_coordinates
+        if kernel_size is None and self.region_type == RegionType.CUSTOM:
+            kernel_size = np.ptp(self._unit_offsets(), axis=0) + 1
+        if kernel_size is None:
+            raise ValueError("kernel_size must be given, or else a kernel_generator, but both are missing")
+        self.kernel_size = list(per_axis(kernel_size, dimension, "kernel_size"))
         self.kernel_stride = list(per_axis(stride, dimension, "stride"))
         self.kernel_dilation = list(per_axis(1 if dilation is False else dilation, dimension, "dilation"))
-        self.requires_strided_coordinates = max(self.kernel_stride) == 1  # The name and its sense are inherited.
-        self._is_block = self.region_type == RegionType.HYPER_CUBE and self.kernel_size == self.kernel_stride
+        self.requires_strided_coordinates = max(self.kernel_stride) == 1  # As MinkowskiEngine names and means it.
+        self.is_block = self.region_type == RegionType.HYPER_CUBE and self.kernel_size == self.kernel_stride
         self.kernel_volume = math.prod(self.kernel_size)
         # Pooling over a block needs no offsets, so a large one lists them only if asked.
-        if not self._is_block or self.kernel_volume <= _LARGEST_LISTED_BLOCK:
+        if not self.is_block or self.kernel_volume <= _LARGEST_LISTED_BLOCK:
             self.kernel_volume = self.geometry.volume
 
     @property
@@ -95,24 +97,16 @@ class KernelGenerator:
     @property
     def offsets(self) -> tuple[int, ...]:
         """The offsets in the order of the weights, flat and dilated."""
-        return self.geometry._reach
+        return self.geometry.reach
 
     @property
     def is_symmetric(self) -> bool:
         """Whether the offsets, read backwards, are their own negatives."""
         return self.geometry.is_symmetric
 
-    def _expanding(self) -> "KernelGenerator":
-        """A copy that expands the coordinates, since other layers may share this one."""
-        shape = copy.copy(self)
-        shape.expand_coordinates = True
-        return shape
-
-    def _pooling_geometry(self) -> Geometry:
-        """A window as large as its stride is the block itself, neither centred nor dilated."""
-        geometry = self.geometry  # Which refuses a block too large to list.
-        if not self._is_block:
-            return geometry
+    def block_geometry(self) -> Geometry:
+        """The window of pooling as large as its stride: the block itself, neither centred nor dilated."""
+        coords.cube_offsets(self.kernel_size)  # Which refuses a block too large to list.
         return Geometry(list(itertools.product(*map(range, self.kernel_size))), self.kernel_stride)
 
     def get_kernel(self, tensor_stride: PerAxis = 1, is_transpose: bool = False) -> tuple[RegionType, Tensor, int]:
@@ -149,12 +143,13 @@ def _builder_level(layer: object) -> int:
 
 
 def _warn_of_overruled(
-    layer: object, shape: KernelGenerator, kernel_size: PerAxis, stride: PerAxis, dilation: PerAxis
+    layer: object, shape: KernelGenerator, kernel_size: PerAxis | None, stride: PerAxis, dilation: PerAxis
 ) -> None:
     """Warn of each argument that is neither at its default nor what the generator has."""
+    arguments: list[tuple[str, PerAxis | None, int | None, list[int]]]
     arguments = [("stride", stride, 1, shape.kernel_stride), ("dilation", dilation, 1, shape.kernel_dilation)]
     if shape.region_type != RegionType.CUSTOM:
-        arguments.append(("kernel_size", kernel_size, -1, shape.kernel_size))
+        arguments.append(("kernel_size", kernel_size, None, shape.kernel_size))
     for name, value, default, used in arguments:
         if value is None or value is False:
             continue
@@ -167,7 +162,7 @@ def _warn_of_overruled(
 def layer_shape(
     layer: object,
     given: KernelGenerator | None,
-    kernel_size: PerAxis,
+    kernel_size: PerAxis | None,
     stride: PerAxis,
     dilation: PerAxis,
     dimension: int | None,
@@ -177,8 +172,11 @@ def layer_shape(
     """The kernel that a layer's arguments describe. A given generator overrules the size, stride and dilation."""
     if given is None:
         given = KernelGenerator(kernel_size, stride, dilation, is_transpose, dimension=dimension)
-    elif dimension not in (None, -1, given.dimension):
+    elif dimension not in (None, given.dimension):
         raise ValueError(f"the layer has dimension {dimension}, but its kernel_generator has {given.dimension}")
     else:
         _warn_of_overruled(layer, given, kernel_size, stride, dilation)
-    return given._expanding() if expand_coordinates else given
+    if expand_coordinates:
+        given = copy.copy(given)  # Other layers may share it.
+        given.expand_coordinates = True
+    return given

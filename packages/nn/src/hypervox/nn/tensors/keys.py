@@ -1,102 +1,60 @@
-"""The names that a manager gives to sets, and the keys that refer to them.
+"""Names for the sets of `hypervox.nn.topology`, and the keys that carry them."""
 
-Keys hold sets, but no set holds another, so reference counts alone free what a loop leaves behind.
-"""
-
-import contextlib
-import os
-import threading
+import functools
+import itertools
 import weakref
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..topology import Cells, Points
+from ..topology import Points, Sites
 
-Recipe = tuple[Any, ...]
-
-_NAMING = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from a thread that it lacks.
-    os.register_at_fork(before=_NAMING.acquire, after_in_parent=_NAMING.release, after_in_child=_NAMING.release)
+_numbers = itertools.count(1)
 
 
-def naming() -> contextlib.AbstractContextManager[Any]:
-    """Held while a set is named, but not while it is built. A trace has one thread, and cannot follow a lock."""
-    return contextlib.nullcontext() if torch.compiler.is_compiling() else _NAMING
+def unused_name(stem: str = "") -> str:
+    return f"{stem}#{next(_numbers)}"
 
 
-class Registry:
-    """A manager's living sets, by name and by the recipe that made them.
+class Names:
+    """What one manager calls its sets.
 
-    It is a `weakref.WeakValueDictionary` without the callbacks, which `torch.compile` cannot trace.
+    The first set of each tensor stride is kept, and has the empty name. Any other gets a number, but only when its name
+    is asked for, so a network that asks for none pays for none.
     """
 
     def __init__(self) -> None:
-        self._references: dict[Any, weakref.ref[Any]] = {}
-        self._next_sweep = 64
+        self.first: dict[tuple[bool, tuple[int, ...]], list[Sites]] = {}  # By whether they are points, and stride.
 
-    def get(self, name: Hashable) -> Any:
-        reference = self._references.get(name)
-        return None if reference is None else reference()
+    @functools.cached_property
+    def _given(self) -> weakref.WeakKeyDictionary[Sites, str]:
+        return weakref.WeakKeyDictionary()
 
-    def put(self, name: Hashable, value: object) -> None:
-        with naming():
-            if not torch.compiler.is_compiling() and len(self._references) >= self._next_sweep:
-                self._references = {name: weakref.ref(value) for name, value in self.living().items()}
-                self._next_sweep = 64 + 2 * len(self._references)
-            self._references[name] = weakref.ref(value)
+    def add(self, sites: Sites, name: str = "") -> None:
+        sites.descend_from(sites)
+        self.first.setdefault((isinstance(sites, Points), sites.spacing), sites.lineage())
+        if name and not torch.compiler.is_compiling():  # A trace cannot follow a weak dictionary.
+            is_taken = self.find(sites.spacing, name, isinstance(sites, Points)) is not None
+            self._given.setdefault(sites, unused_name(name) if is_taken else name)
 
-    def living(self) -> dict[Any, Any]:
-        return {name: value for name in list(self._references) if (value := self.get(name)) is not None}
+    def find(self, stride: tuple[int, ...], name: str = "", points: bool = False) -> Sites | None:
+        if not name:
+            return self.first[points, stride][0] if (points, stride) in self.first else None
+        named = (sites for sites, given in self._given.copy().items() if given == name)
+        return next((sites for sites in named if (isinstance(sites, Points), sites.spacing) == (points, stride)), None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Registry, ()  # Sets that are copied along add themselves again.
+    def name_of(self, sites: Sites) -> str:
+        is_first = sites is self.find(sites.spacing, points=isinstance(sites, Points))
+        return self._given.setdefault(sites, "" if is_first else unused_name())
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"first": self.first, "given": dict(self._given)}
 
-class Samples(NamedTuple):
-    """The coordinates that a set descends from. Their batch indices are its samples, even those pruned to nothing."""
-
-    serial: Hashable
-    coordinates: Tensor
-
-
-class CoordinateSet:
-    """A set of cells under its name, with the recipe that made it and the samples that it descends from."""
-
-    def __init__(
-        self, registry: Registry, sites: Cells, name: str, serial: int, recipe: Recipe | None, samples: Samples
-    ) -> None:
-        self.registry, self.sites, self.stride = registry, sites, sites.spacing
-        self.name, self.serial, self.recipe, self.samples = name, serial, recipe, samples
-        self.needless_unions: dict[Recipe, bool] = {}  # Those whose first set had every cell.
-        registry.put((self.stride, name), self)
-        if recipe is not None:
-            registry.put(recipe, self)
-
-    def pin_memory(self) -> None:
-        self.sites = self.sites.pin_memory()
-        self.samples = Samples(self.samples.serial, self.samples.coordinates.pin_memory())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CoordinateSet, (self.registry, self.sites, self.name, self.serial, self.recipe, self.samples)
-
-
-class PointSet:
-    """The points of a field under their name."""
-
-    def __init__(self, registry: Registry, sites: Points, stride: tuple[int, ...], name: str, serial: int) -> None:
-        self.registry, self.sites, self.stride = registry, sites, stride
-        self.name, self.serial, self.samples = name, serial, Samples(serial, sites.coordinates)
-        registry.put(("points", stride, name), self)
-
-    def pin_memory(self) -> None:
-        self.sites = self.sites.pin_memory()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PointSet, (self.registry, self.sites, self.stride, self.name, self.serial)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.first = state["first"]
+        self._given.update(state["given"])
 
 
 class CoordinateMapKey:
@@ -104,17 +62,29 @@ class CoordinateMapKey:
 
     ``CoordinateMapKey(1 + D)`` is unset, for a call to fill in; ``CoordinateMapKey(tensor_stride, string_id)`` names a
     set. Keys of one stride and name are equal.
+
+    Attributes:
+        sites: The set, once a manager has found it.
     """
 
+    sites: Sites | None = None
+    _stride: tuple[int, ...] | None = None
+    _name = ""
+    _names: Names | None = None
+
     def __init__(self, size_or_stride: int | Sequence[int], string_id: str = "") -> None:
-        self._id: tuple[tuple[int, ...], str] | None = None
-        self._set: CoordinateSet | PointSet | None = None
-        self._finer: CoordinateMapKey | None = None  # The key that this one was strided from.
         if isinstance(size_or_stride, (int, np.integer)):
             self._size = int(size_or_stride)
         else:
             self._size = len(size_or_stride) + 1
             self.set_key(size_or_stride, string_id)
+
+    def refer_to(self, sites: Sites, names: Names) -> None:
+        """Hold a set of the manager that has these `names`."""
+        self.sites = sites
+        self._lineage = sites.lineage()
+        self._stride = sites.spacing
+        self._names = names
 
     def set_key(
         self, tensor_stride: "Sequence[int] | tuple[Sequence[int], str] | CoordinateMapKey", string_id: str = ""
@@ -122,47 +92,53 @@ class CoordinateMapKey:
         """Name a set: by stride and name, by the pair that `get_key` returns, or as another key does."""
         given: Any = tensor_stride
         if isinstance(given, CoordinateMapKey):
-            self._size, self._id, self._set, self._finer = given._size, given._id, given._set, given._finer
-            return
+            if given.sites is not None and given._names is not None:
+                self._size = given._size
+                return self.refer_to(given.sites, given._names)
+            given = given.get_key()
         if len(given) == 2 and isinstance(given[1], str):
             given, string_id = given
         if len(given) != self._size - 1:
             raise ValueError(f"this key needs a stride of {self._size - 1} values, not {list(given)}")
-        self._id, self._set, self._finer = (tuple(int(step) for step in given), string_id), None, None
+        self.sites = self._names = None
+        self._stride = tuple(int(step) for step in given)
+        self._name = string_id
 
     def is_key_set(self) -> bool:
         """Whether the key names a set yet."""
-        return self._id is not None
+        return self._stride is not None
 
     def is_field(self) -> bool:
         """Whether the key is known to be a `TensorField`'s."""
-        return isinstance(self._set, PointSet)
+        return isinstance(self.sites, Points)
 
     def get_key(self) -> tuple[list[int], str]:
         """The tensor stride and the name."""
-        if self._id is None:
-            raise ValueError("this CoordinateMapKey names no set yet")
-        return list(self._id[0]), self._id[1]
+        name = self._name if self.sites is None or self._names is None else self._names.name_of(self.sites)
+        return self.get_tensor_stride(), name
 
     def get_tensor_stride(self) -> list[int]:
         """The distance between neighbouring cells, per axis."""
-        return self.get_key()[0]
+        if self._stride is None:
+            raise ValueError("this CoordinateMapKey names no set yet")
+        return list(self._stride)
 
     def get_coordinate_size(self) -> int:
         """The number of columns, `1 + D`."""
         return self._size
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, CoordinateMapKey) and self._id == other._id
+        if not isinstance(other, CoordinateMapKey) or self._stride != other._stride:
+            return False
+        return self.sites is other.sites if self._compares_by_set(other) else self.get_key() == other.get_key()
+
+    def _compares_by_set(self, other: "CoordinateMapKey") -> bool:
+        if self.sites is None or other.sites is None:
+            return self._stride is None
+        return self.sites is other.sites or self._names is other._names
 
     def __hash__(self) -> int:
-        return hash(self._id)
+        return hash(self._stride)
 
     def __repr__(self) -> str:
-        return f"CoordinateMapKey({self._size if self._id is None else ', '.join(map(repr, self.get_key()))})"
-
-
-def key_of(found: CoordinateSet | PointSet, finer: CoordinateMapKey | None = None) -> CoordinateMapKey:
-    key = CoordinateMapKey(len(found.stride) + 1)
-    key._id, key._set, key._finer = (found.stride, found.name), found, finer
-    return key
+        return f"CoordinateMapKey({', '.join(map(repr, self.get_key())) if self.is_key_set() else self._size})"

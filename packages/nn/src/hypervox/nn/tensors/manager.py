@@ -1,62 +1,95 @@
-"""The coordinate manager's public face."""
+"""The coordinate manager: the sets and maps of `hypervox.nn.topology`, by key."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar
 
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .._arguments import PerAxis, per_axis
-from ..topology import Cells, Plan, Points
-from ..topology.coordinates import cells_of_points, check_coordinates, moved
+from .. import topology
+from .._arguments import PerAxis, per_axis, require_dimension
+from ..topology import Cells, Plan, Points, Sites
+from ..topology.cache import WeakCache
+from ..topology.coordinates import check_coordinates
 from ..topology.rows import first_rows, pairs
-from . import targets
 from .kernel_generator import KernelGenerator, RegionType
-from .keys import CoordinateMapKey, PointSet, Samples, key_of, naming
-from .store import AnySet, SetStore
-
-_MAX_BATCH = 2**20
+from .keys import CoordinateMapKey, Names, unused_name
+from .samples import rows_by_sample
 
 
-class CoordinateManager(SetStore):
-    """Names the coordinate sets of related tensors, and gives the maps between them. Threads may share it.
+class CoordinateManager:
+    """Gives keys to the coordinate sets of related tensors, and the maps between them. Threads may share it.
 
-    It keeps the first set of each tensor stride. Any other set lives as long as a key refers to it, and repeating an
-    operation reuses its set. Every tensor that a method returns is the caller's own, to edit at will. The arguments
-    after `D` are accepted for MinkowskiEngine's sake and change nothing.
+    Only a program that works with keys needs this. The manager builds and caches nothing: that is left to
+    `hypervox.nn.topology`. It keeps the first set of each tensor stride. Every tensor that a method returns is the
+    caller's own, to edit at will. The arguments after `D`, the number of spatial axes, change nothing.
 
+    >>> import torch
     >>> manager = CoordinateManager(1)
     >>> key, _ = manager.insert_and_map(torch.tensor([[0, 3], [0, 2], [0, 7]]))
     >>> manager.get_coordinates(manager.stride(key, 2)).tolist()
     [[0, 2], [0, 6]]
     """
 
-    tensor_type: type | None = None
-    """The subclass of `SparseTensor`, if any, that layers return on this manager. Its constructor is not called."""
+    tensor_type: ClassVar[type]
+    """The class of the sparse tensors that layers return on this manager. Its constructor is not called."""
+    field_type: ClassVar[type]
+    """The same for fields."""
+    key_type: ClassVar[type[CoordinateMapKey]] = CoordinateMapKey
+    """The class of its keys."""
 
     def __init__(
         self,
-        D: int = 0,
-        num_threads: int = -1,
+        D: int | None = None,
+        num_threads: int | None = None,
         coordinate_map_type: object = None,
         allocator_type: object = None,
         minkowski_algorithm: object = None,
     ) -> None:
-        if D < 1:
-            raise ValueError(f"the dimension must be positive, not {D}")
-        super().__init__(D)
+        self.D = require_dimension(D, "D")
         self.minkowski_algorithm = minkowski_algorithm
+        self.names = Names()
+        self._copies = WeakCache()
 
-    def _named(self, key: CoordinateMapKey | PerAxis, points: bool = False) -> Any:
-        """The set of a key, or the first set of a tensor stride."""
-        if isinstance(key, CoordinateMapKey):
-            return self._resolve_points(key) if points else self._resolve(key)
-        stride = per_axis(key, self.D, "tensor_stride", least=0)
-        first = self._first_points if points else self._first
-        if stride not in first:
-            raise ValueError(f"the coordinate manager has no set of tensor stride {list(stride)}")
-        return first[stride]
+    # Between keys and sets
+
+    def key_of(self, sites: Sites) -> CoordinateMapKey:
+        """The key of a set of `hypervox.nn.topology`."""
+        key = self.key_type(self.D + 1)
+        key.refer_to(sites, self.names)
+        return key
+
+    def _added(self, sites: Sites, name: str = "") -> CoordinateMapKey:
+        self.names.add(sites, name)
+        return self.key_of(sites)
+
+    def _sites_of(self, key: CoordinateMapKey | PerAxis, points: bool = False) -> Sites:
+        if not isinstance(key, CoordinateMapKey):
+            stride = per_axis(key, self.D, "tensor_stride", least=0)
+            if (first := self.names.find(stride, points=points)) is None:
+                raise ValueError(f"the coordinate manager has no set of tensor stride {list(stride)}")
+            return first
+        if key.sites is not None:
+            return key.sites
+        steps, name = key.get_key()
+        if (named := self.names.find(tuple(steps), name, points)) is None:
+            raise ValueError(f"the coordinate manager has no set for {key}")
+        key.refer_to(named, self.names)
+        return named
+
+    def cells_of(self, key: CoordinateMapKey | PerAxis) -> Cells:
+        """The set of a sparse tensor's key, or the first set of a tensor stride."""
+        cells = self._sites_of(key)
+        if not isinstance(cells, Cells):
+            raise TypeError("these are the coordinates of a TensorField: call sparse() on it first")
+        return cells
+
+    def points_of(self, key: CoordinateMapKey | PerAxis) -> Points:
+        """The points of a field's key, or the first points of a tensor stride."""
+        points = self._sites_of(key, points=True)
+        if not isinstance(points, Points):
+            raise TypeError(f"{key} is the key of a SparseTensor, not of a TensorField")
+        return points
 
     # Sets
 
@@ -65,31 +98,28 @@ class CoordinateManager(SetStore):
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
         """Add the distinct rows of `(N, 1 + D)` coordinates. Returns their key, first rows, and each row's place."""
         check_coordinates(coordinates, self.D)
-        stride = per_axis(tensor_stride, self.D, "tensor_stride", least=0)
-        cells, index, inverse = Cells.distinct(coordinates, stride)
-        return key_of(self._add(cells, name=string_id)), (index, inverse)
+        cells, index, inverse = Cells.distinct(coordinates, per_axis(tensor_stride, self.D, "tensor_stride", least=0))
+        return self._added(cells, string_id), (index, inverse)
 
     def get_coordinates(self, coords_key_or_tensor_strides: CoordinateMapKey | PerAxis) -> Tensor:
         """A set's coordinates. A tensor stride names the first set of that stride."""
-        return self._named(coords_key_or_tensor_strides).sites.coordinates.clone()
+        return self.cells_of(coords_key_or_tensor_strides).coordinates.clone()
 
     def first_key(self, tensor_stride: PerAxis) -> CoordinateMapKey:
         """The key of the first set of a tensor stride."""
-        return key_of(self._named(tensor_stride))
+        return self.key_of(self.cells_of(tensor_stride))
 
     def size(self, coordinate_map_key: CoordinateMapKey) -> int:
         """The number of rows in a set."""
-        return self._find(coordinate_map_key).sites.rows
+        return self._sites_of(coordinate_map_key).rows
 
     def stride(self, coordinate_map_key: CoordinateMapKey, stride: PerAxis, string_id: str = "") -> CoordinateMapKey:
         """The key of the cells ``floor(c / s) * s``, where `s` is the set's tensor stride times `stride`."""
-        return targets.strided_key(self, coordinate_map_key, per_axis(stride, self.D, "stride"), string_id)
+        return self._added(self.cells_of(coordinate_map_key).blocks(stride), string_id)
 
     def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> tuple[list[int], str]:
         """A tensor stride and a name that no set has, for `insert_and_map`."""
-        with naming():
-            self._created += 1
-            return list(per_axis(tensor_stride, self.D, "tensor_stride", least=0)), f"#{self._created}"
+        return list(per_axis(tensor_stride, self.D, "tensor_stride", least=0)), unused_name()
 
     # Maps between sets
 
@@ -109,11 +139,13 @@ class CoordinateManager(SetStore):
 
         A pooling window as large as its stride has all its pairs under offset 0.
         """
-        source, target = self._named(in_key).sites, self._named(out_key).sites
-        if region_offset is None and per_axis(kernel_size, self.D, "kernel_size", least=-1) == (1,) * self.D:
+        source = self.cells_of(in_key)
+        target = self.cells_of(out_key)
+        if region_offset is None and per_axis(kernel_size, self.D, "kernel_size") == (1,) * self.D:
             region_type = RegionType.HYPER_CUBE
-        shape = KernelGenerator(kernel_size, stride, dilation, False, region_type, region_offset, dimension=self.D)
-        if not (is_pool and shape._is_block):
+        size = None if region_type == RegionType.CUSTOM else kernel_size
+        shape = KernelGenerator(size, stride, dilation, False, region_type, region_offset, dimension=self.D)
+        if not (is_pool and shape.is_block):
             found = [pairs(column) for column in Plan(source, target, shape.geometry, is_transpose).table().unbind(1)]
         elif is_transpose:
             found = [pairs(source.parents_of(target))]
@@ -125,32 +157,29 @@ class CoordinateManager(SetStore):
 
     def stride_map(self, in_key: CoordinateMapKey, stride_key: CoordinateMapKey) -> tuple[Tensor, Tensor]:
         """The rows of a set, and the rows of a coarser set that hold them."""
-        parents, children = pairs(self._resolve(stride_key).sites.parents_of(self._resolve(in_key).sites))
+        parents, children = pairs(self.cells_of(stride_key).parents_of(self.cells_of(in_key)))
         return children, parents
 
     def union_map(self, in_keys: Sequence[CoordinateMapKey], out_key: CoordinateMapKey) -> list[Tensor]:
         """Set `out_key` to the union of the sets. Returns, for each, its `(2, N)` rows over their rows in the union."""
-        out_key.set_key(targets.union_key(self, in_keys))
-        union = self._resolve(out_key).sites
-        return [pairs(union.rows_of(self._resolve(key).sites)).flip(0) for key in in_keys]
+        sets = [self.cells_of(key) for key in in_keys]
+        union = topology.union(*sets)
+        out_key.set_key(self.key_of(union))
+        return [pairs(union.rows_of(cells)).flip(0) for cells in sets]
 
     def interpolation_map_weight(self, key: CoordinateMapKey, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each corner of each of `(Q, 1 + D)` points that the set has: its row, the point's row and its weight."""
-        table, weights = Points(samples).corners_in(self._resolve(key).sites)
+        table, weights = Points(samples).corners_in(self.cells_of(key))
         queries, columns = (table >= 0).nonzero().unbind(1)
         return table[queries, columns], queries.int(), weights[queries, columns]
 
     # Samples
 
-    def _oldest(self) -> AnySet:
-        sets: list[AnySet] = [*self._first.values(), *self._first_points.values()]
-        if not sets:
-            raise ValueError("the coordinate manager holds no coordinates yet")
-        return min(sets, key=lambda found: found.serial)
-
     def origin(self) -> CoordinateMapKey:
         """The key that global pooling gives to the manager's first coordinates: one cell of stride 0 per sample."""
-        return key_of(targets.origin(self, self._oldest()))
+        for oldest, *_ in self.names.first.values():
+            return self._added(topology.samples(oldest))
+        raise ValueError("the coordinate manager holds no coordinates yet")
 
     origin_field = origin
 
@@ -158,98 +187,65 @@ class CoordinateManager(SetStore):
         """The number of samples in the manager's first coordinates."""
         return self.size(self.origin())
 
-    def _sample_rows(self, found: AnySet) -> tuple[Tensor, Tensor, list[int]]:
-        """The batch indices, the rows sorted by them, and the number of rows for each index from 0 to the largest."""
-        origin = targets.origin(self, found).sites
-        batches = origin.coordinates[:, 0].long()
-        index, starts = origin.children_in(found.sites)
-        counts = dict(zip(batches.tolist(), starts.diff().tolist(), strict=True))
-        if counts and not 0 <= min(counts) <= max(counts) < _MAX_BATCH:
-            span = f"{min(counts)} to {max(counts)}"
-            raise ValueError(f"a list of samples needs batch indices from 0 to {_MAX_BATCH - 1}, not {span}")
-        return batches, index.long(), [counts.get(batch, 0) for batch in range(max(counts, default=-1) + 1)]
-
     def origin_map(self, key: CoordinateMapKey) -> tuple[Tensor, list[Tensor]]:
         """A set's batch indices, ascending, and the rows of each index from 0 to the largest."""
-        batches, rows, counts = self._sample_rows(self._find(key))
-        return batches, list(rows.split(counts)) if counts else []
+        sites = self._sites_of(key)
+        return topology.samples(sites).coordinates[:, 0].long(), rows_by_sample(sites)
 
     def origin_field_map(self, key: CoordinateMapKey) -> tuple[Tensor, list[Tensor]]:
         """`origin_map` for a field."""
-        return self.origin_map(key_of(self._resolve_points(key)))
+        return self.origin_map(self.key_of(self.points_of(key)))
 
     # Fields
 
     def insert_field(self, coordinates: Tensor, tensor_stride: PerAxis = 1, string_id: str = "") -> CoordinateMapKey:
         """Add `(N, 1 + D)` continuous coordinates, and return their key."""
         check_coordinates(coordinates, self.D)
-        stride = per_axis(tensor_stride, self.D, "tensor_stride")
-        given = coordinates.clone()
-        points = Points(given if given.is_floating_point() else given.float(), cells_of_points(given))
-        return key_of(self._add_points(points, stride, string_id))
+        return self._added(Points(coordinates.clone(), spacing=tensor_stride), string_id)
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: CoordinateMapKey | PerAxis) -> Tensor:
-        """A field's coordinates. A tensor stride names the first field of that stride."""
-        return self._named(coords_key_or_tensor_strides, points=True).sites.positions.clone()
+        """A field's coordinates, as floats. A tensor stride names the first field of that stride."""
+        positions = self.points_of(coords_key_or_tensor_strides).positions
+        return positions.clone() if positions.is_floating_point() else positions.float()
 
     def field_to_sparse_insert_and_map(
         self, field_map_key: CoordinateMapKey, sparse_tensor_stride: PerAxis, sparse_tensor_string_id: str = ""
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
         """Add the cells that hold a field's points. Returns their key, their first points and each point's cell."""
         stride = per_axis(sparse_tensor_stride, self.D, "tensor_stride")
-        key = key_of(targets.voxels(self, self._resolve_points(field_map_key), stride, sparse_tensor_string_id))
+        key = self._added(self.points_of(field_map_key).voxels(stride), sparse_tensor_string_id)
         return key, self.get_field_to_sparse_map(field_map_key, key)
 
     def get_field_to_sparse_map(
         self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey
     ) -> tuple[Tensor, Tensor]:
         """The first point of each cell of a set, and the cell of each point of a field; -1 where there is none."""
-        points, cells = self._resolve_points(field_map_key).sites, self._resolve(sparse_map_key).sites
+        points = self.points_of(field_map_key)
+        cells = self.cells_of(sparse_map_key)
         return first_rows(*cells.children_in(points)).long(), cells.parents_of(points).long()
 
     def field_to_sparse_map(
         self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey
     ) -> tuple[Tensor, Tensor]:
         """The int32 cell rows and point rows of those points of a field that lie in a cell of a set."""
-        found = self._resolve(sparse_map_key).sites
-        cells, points = pairs(found.parents_of(self._resolve_points(field_map_key).sites)).int()
+        cells, points = pairs(self.cells_of(sparse_map_key).parents_of(self.points_of(field_map_key))).int()
         return cells, points
 
     def field_to_sparse_keys(self, field_map_key: CoordinateMapKey) -> list[CoordinateMapKey]:
-        """The keys of the living sets that were made from a field."""
-        made = ("voxels", self._resolve_points(field_map_key).serial)
-        return [key_of(found) for name, found in self._registry.living().items() if name[:2] == made]
+        """The keys of the sets that were made from a field."""
+        return [self.key_of(cells) for cells in self.points_of(field_map_key).known_voxels()]
 
     def exists_field_to_sparse(self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey) -> bool:
         """Whether a set was made from a field."""
         return sparse_map_key in self.field_to_sparse_keys(field_map_key)
 
-    # Other devices
-
-    def _on(self, device: torch.device) -> "CoordinateManager":
-        """The manager of the tensors that have moved from this one to `device`, for as long as any of them lives."""
-        with naming():
-            twin = self._registry.get(("manager", device))
-            if twin is None:
-                twin = type(self)(D=self.D)
-                self._registry.put(("manager", device), twin)
-                for found in self._first.values():
-                    twin._adopt(key_of(found), device)
-        return twin
-
-    def _adopt(self, key: CoordinateMapKey, device: torch.device) -> CoordinateMapKey:
-        """The key of a copy, on `device`, of another manager's set and of those that it was strided from."""
-        found: Any = key._set
-        recipe = ("moved", found.serial)
-        with naming():
-            copy = self._registry.get(recipe)
-            if copy is None and isinstance(found, PointSet):
-                copy = self._add_points(found.sites.to(device), found.stride, found.name)
-                self._registry.put(recipe, copy)
-            elif copy is None:
-                samples = Samples(("moved", found.samples.serial), moved(found.samples.coordinates, device))
-                copy = self._add(found.sites.to(device), samples, recipe, found.name)
-        return key_of(copy, None if key._finer is None else self._adopt(key._finer, device))
+    def copy_in(self, place: Hashable, convert: Callable[[Sites], Sites]) -> "CoordinateManager":
+        """The manager of the tensors that have moved from this one to `place`, for as long as any of them lives."""
+        copy = self._copies.get(place, lambda: type(self)(D=self.D))
+        for name, lineage in list(self.names.first.items()):
+            copy.names.first.setdefault(name, [convert(sites) for sites in lineage[::-1]][::-1])
+        return copy
 
     def __repr__(self) -> str:
-        return f"CoordinateManager(D={self.D}, strides={[list(stride) for stride in self._first]})"
+        strides = [list(stride) for is_field, stride in self.names.first if not is_field]
+        return f"CoordinateManager(D={self.D}, strides={strides})"

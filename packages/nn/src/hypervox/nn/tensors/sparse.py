@@ -8,27 +8,38 @@ from torch import Tensor
 
 from hypervox import kernels
 
-from .._arguments import PerAxis
+from .. import topology
+from .._arguments import PerAxis, per_axis
 from .._checks import known_equal, require, require_rows
 from ..topology import Cells, Points
 from ..topology.rows import as_float, take_rows
-from . import targets
-from .base import Operation, Self, TensorBase, checked_inputs, require_kind, tensor_on
+from .arithmetic import Operation
+from .base import Self, TensorBase, require_kind
 from .grids import to_coo, to_dense
 from .keys import CoordinateMapKey
 from .manager import CoordinateManager
-from .modes import SparseTensorQuantizationMode, check_quantization_mode, merge_rows
+from .merging import SparseTensorQuantizationMode, check_quantization_mode, merge_rows
 
 
-class SparseTensor(TensorBase, lives_on="cells"):
+class SparseTensor(TensorBase):
     """`(N, C)` features on distinct int32 `(N, 1 + D)` coordinates, batch index first.
 
-    Give either `coordinates`, or the key and manager of an existing set. Float coordinates are floored. Rows keep their
-    order; those that share a cell merge by `quantization_mode`, and `unique_index` and `inverse_mapping` then hold the
-    first row of each cell and the cell of each row. `allocator_type` and `minkowski_algorithm` change nothing.
+    Arithmetic takes numbers, torch tensors and other sparse tensors. On different coordinates it works on their union,
+    with absent cells as 0.
 
-    Arithmetic takes numbers, torch tensors, and sparse tensors of the same manager. On different coordinates it works
-    on their union, with absent cells as 0.
+    Args:
+        features: A row for each row of the coordinates.
+        coordinates: Floats are floored. Rows keep their order, and those that share a cell merge: `unique_index` and
+            `inverse_mapping` then hold the first row of each cell and the cell of each row. A `topology.Cells`, such as
+            another tensor's `cells`, is shared as it is, with its stride and its cached kernel maps.
+        tensor_stride: The distance between neighbouring cells.
+        coordinate_map_key: The key of an existing set, in place of `coordinates`.
+        coordinate_manager: The manager that gives keys to this tensor's sets. By default it has its own.
+        quantization_mode: How rows that share a cell merge. By default the first is kept.
+        allocator_type: Changes nothing.
+        minkowski_algorithm: Changes nothing.
+        requires_grad: If given, whether the features record gradients.
+        device: If given, where the features and the coordinates go.
 
     >>> x = SparseTensor(torch.ones(2, 3), torch.tensor([[0, 4, 1], [0, -2, 7]]))
     >>> x.D, x.tensor_stride
@@ -40,7 +51,7 @@ class SparseTensor(TensorBase, lives_on="cells"):
     def __init__(
         self,
         features: Tensor,
-        coordinates: Tensor | None = None,
+        coordinates: Tensor | Cells | None = None,
         tensor_stride: PerAxis = 1,
         coordinate_map_key: CoordinateMapKey | None = None,
         coordinate_manager: CoordinateManager | None = None,
@@ -50,74 +61,57 @@ class SparseTensor(TensorBase, lives_on="cells"):
         requires_grad: bool | None = None,
         device: torch.device | str | int | None = None,
     ) -> None:
-        key: Any = coordinate_map_key
-        features, coordinates, manager = checked_inputs(features, coordinates, key, coordinate_manager, device)
-        if coordinates is None:
-            rows = manager._resolve(key).sites.rows
-            require_rows(features.shape[0], rows, "{} rows of features do not match {} of coordinates")
-        else:
-            check_quantization_mode(quantization_mode)
-            key, (index, inverse) = manager.insert_and_map(coordinates, tensor_stride)
-            self.unique_index, self.inverse_mapping = index, inverse
-            if quantization_mode is SparseTensorQuantizationMode.RANDOM_SUBSAMPLE:
-                if not known_equal(index.shape[0], inverse.shape[0]):
-                    features = features.index_select(0, index)
-            else:
-                features = merge_rows(features, *kernels.segments(inverse.int(), index.shape[0]), quantization_mode)
-        self._bind(features if requires_grad is None else features.requires_grad_(requires_grad), key, manager)
+        cells = self._begin(features, coordinates, coordinate_map_key, coordinate_manager, device)
+        check_quantization_mode(quantization_mode)
         self.quantization_mode = quantization_mode
+        if not isinstance(cells, Cells):
+            stride = per_axis(tensor_stride, cells.shape[1] - 1, "tensor_stride", least=0)
+            cells, self.unique_index, self.inverse_mapping = Cells.distinct(cells, stride)
+            self._merge_duplicates(cells.rows)
+        self._place(cells)
+        if requires_grad is not None:
+            self.requires_grad_(requires_grad)
 
-    def _bind(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None:
-        self._F, self.coordinate_map_key, self._manager = features, key, manager
+    def _merge_duplicates(self, rows: int) -> None:
+        if self.quantization_mode is not SparseTensorQuantizationMode.RANDOM_SUBSAMPLE:
+            self._F = merge_rows(self._F, *kernels.segments(self.inverse_mapping.int(), rows), self.quantization_mode)
+        elif not known_equal(rows, self._F.shape[0]):
+            self._F = self._F.index_select(0, self.unique_index)
 
-    @property
-    def coordinate_key(self) -> CoordinateMapKey:
-        """`coordinate_map_key`."""
-        return self.coordinate_map_key
-
-    def _fetch_coordinates(self) -> Tensor:
-        return self._manager.get_coordinates(self.coordinate_map_key)
+    def _sites_of(self, key: CoordinateMapKey, manager: CoordinateManager) -> Cells:
+        return manager.cells_of(key)
 
     @property
     def cells(self) -> Cells:
         """The coordinates as a set of `hypervox.nn.topology`, whose spacing is the tensor stride."""
-        return self._manager._resolve(self.coordinate_map_key).sites
+        return self.sites
 
-    def with_cells(self, cells: Cells, features: Tensor) -> "SparseTensor":
-        """A tensor of this manager with `(M, C)` features on a set derived from `cells`, such as a plan's target.
+    @property
+    def coordinate_map_key(self) -> CoordinateMapKey:
+        """`coordinate_key`."""
+        return self.coordinate_key
 
-        It has this tensor's samples, and a transposed layer finds its way back from it.
-        """
-        return SparseTensor(
-            features, None, 1, targets.derived_key(self._manager, self.coordinate_key, cells), self._manager
-        )
+    def features_on(self, cells: Cells) -> Tensor:
+        """The features in the rows of another set, with zeros where this tensor has no such cell."""
+        own = self.cells
+        return self._F if cells is own else take_rows(self._F, own.rows_of(cells))
 
-    def _features_on(self, manager: CoordinateManager, key: CoordinateMapKey) -> Tensor:
-        """The features in the rows of another set, with zeros where they have none."""
-        own, wanted = manager._resolve(self.coordinate_map_key), manager._resolve(key)
-        self._check_rows()
-        return self._F if own is wanted else take_rows(self._F, own.sites.rows_of(wanted.sites))
-
-    def _aligned(self, other: Any) -> Tensor:
+    def aligned(self, other: Any) -> Tensor:
         require_kind(other, SparseTensor, "an operation on a SparseTensor")
-        manager = self._manager
-        own, theirs = manager._resolve(self.coordinate_map_key), manager._resolve(other.coordinate_map_key)
-        if own is theirs:
-            return other._F
-        different = "the tensors are on different coordinates"
-        if own.stride != theirs.stride:
-            raise ValueError(f"{different}, of strides {list(own.stride)} and {list(theirs.stride)}")
-        require_rows(self._F.shape[0], other._F.shape[0], different + ", of {} and {} rows")
-        require((theirs.sites.rows_of(own.sites) >= 0).all(), different)
-        return other._features_on(manager, self.coordinate_map_key)
+        own = self.cells
+        theirs = other.cells
+        if own is not theirs:
+            different = "the tensors are on different coordinates"
+            if own.spacing != theirs.spacing:
+                raise ValueError(f"{different}, of strides {list(own.spacing)} and {list(theirs.spacing)}")
+            require_rows(own.rows, theirs.rows, different + ", of {} and {} rows")
+            require((theirs.rows_of(own) >= 0).all(), different)
+        return other.features_on(own)
 
-    def _merged(self, other: "SparseTensor", operation: Operation) -> "SparseTensor":
+    def _merged(self, other: Any, operation: Operation) -> "SparseTensor":
         require_kind(other, SparseTensor, "arithmetic with a SparseTensor")
-        manager, key = self._manager, self.coordinate_map_key
-        if key._set is other.coordinate_map_key._set:
-            return self._like(operation(self._F, other._F))
-        key = targets.union_key(manager, [key, other.coordinate_map_key])
-        return self._like(operation(self._features_on(manager, key), other._features_on(manager, key)), key)
+        cells = topology.union(self.cells, other.cells)
+        return self.with_cells(cells, operation(self.features_on(cells), other.features_on(cells)))
 
     def dense(
         self,
@@ -135,7 +129,6 @@ class SparseTensor(TensorBase, lives_on="cells"):
         >>> SparseTensor(torch.tensor([[7.0], [8.0]]), torch.tensor([[0, 2], [0, 4]]), 2).dense()[0].tolist()
         [[[0.0, 7.0, 8.0]]]
         """
-        self._check_rows()
         return to_dense(self.cells, self._F, shape, min_coordinate, contract_stride, default_value)
 
     def sparse(
@@ -146,11 +139,9 @@ class SparseTensor(TensorBase, lives_on="cells"):
         The box runs from `min_coords` to `max_coords` inclusive, by default the least and greatest coordinates. With
         `contract_coords`, the indices and the corner count in tensor strides.
         """
-        self._check_rows()
         return to_coo(self.cells, self._F, min_coords, max_coords, contract_coords)
 
     def _interpolated(self, points: Points) -> Tensor:
-        self._check_rows()
         features = as_float(self._F, torch.get_default_dtype())
         table, weights = points.corners_in(self.cells, features.dtype)
         return kernels.gather_reduce(features, table, weights=weights)
@@ -161,32 +152,35 @@ class SparseTensor(TensorBase, lives_on="cells"):
 
     def interpolate(self, X: Self) -> Self:
         """`features_at_coordinates` at the points of a `TensorField`, as a field. The map is cached."""
-        return X._like(self._interpolated(X._manager._resolve_points(X.coordinate_key).sites))
+        features = self._interpolated(_points_of(X))
+        return X.with_features(features)
 
     def slice(self, X: TensorBase) -> Any:
         """Return a `TensorField` that gives each point of `X` the features of the cell that holds it, or zeros.
 
         For a sparse tensor `X`, the points are the rows that it was built from, duplicates included.
         """
-        require_kind(X, TensorBase, "slice")
-        self._check_rows()
         field = X._input_rows() if isinstance(X, SparseTensor) else X
-        points = field._manager._resolve_points(field.coordinate_key).sites
-        out = field._like(take_rows(self._F, self.cells.parents_of(points)))
-        if isinstance(X, SparseTensor):
-            out._coordinates = field._coordinates  # Integers, as X has them.
-        return out
+        rows = self.cells.parents_of(_points_of(field))
+        return field.with_features(take_rows(self._F, rows))
 
     def cat_slice(self, X: TensorBase) -> Any:
         """`slice`, followed in each row by the point's own features."""
         field = X._input_rows() if isinstance(X, SparseTensor) else X
-        return field._like(kernels.concatenate([self.slice(field)._F, field._F]))
+        sliced = self.slice(field)
+        return sliced.with_features(kernels.concatenate([sliced.F, field.F]))
 
     def _input_rows(self) -> TensorBase:
-        self._check_rows()
-        features, cells = self._F, self.cells.coordinates
-        if hasattr(self, "inverse_mapping"):
-            features, cells = take_rows(features, self.inverse_mapping.int()), cells[self.inverse_mapping]
-        field = tensor_on(features, self._manager.insert_field(cells), self._manager)
-        field._coordinates = cells.clone()  # The manager has them as floats.
-        return field
+        if not hasattr(self, "inverse_mapping"):
+            return self._result(Points(self.cells.coordinates), self._F)
+        points = Points(self.cells.coordinates[self.inverse_mapping])
+        return self._result(points, take_rows(self._F, self.inverse_mapping.int()))
+
+
+def _points_of(field: object) -> Points:
+    if not isinstance(field, TensorBase) or not isinstance(field.sites, Points):
+        raise TypeError(f"the points must be a TensorField, not {type(field).__name__}")
+    return field.sites
+
+
+CoordinateManager.tensor_type = SparseTensor

@@ -11,7 +11,7 @@ threads. All but `Groups` and `Timelines`, whose shapes depend on the data, can 
 ([[0, 0], [0, 4]], [[2.0], [1.0]])
 """
 
-from .cells import Cells, sample_cells, union
+from .cells import Cells, sample_cells, samples, union
 from .curves import curve_order
 from .geometry import Geometry
 from .groups import Groups, patches, windows
@@ -43,6 +43,7 @@ __all__ = [
     "patches",
     "plan",
     "sample_cells",
+    "samples",
     "spread",
     "strided",
     "take_rows",

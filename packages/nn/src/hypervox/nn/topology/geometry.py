@@ -1,7 +1,6 @@
 """The window of a layer."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 from .._arguments import PerAxis, per_axis
 
@@ -23,6 +22,9 @@ class Geometry:
         low: The least coordinate of the cells that a rule makes, if any.
         high: One more than their greatest coordinate, if any.
 
+    Attributes:
+        reach: The offsets less the padding, flat, as `hypervox.kernels` takes them.
+
     >>> Geometry([[0], [1], [2]], padding=1).is_symmetric
     True
     """
@@ -39,13 +41,15 @@ class Geometry:
     ) -> None:
         if len(offsets) == 0 or len(offsets[0]) == 0:
             raise ValueError("a geometry needs at least one offset, of at least one axis")
-        self.dimension, self.volume, self.contract = len(offsets[0]), len(offsets), contract
+        self.dimension = len(offsets[0])
+        self.volume = len(offsets)
+        self.contract = contract
         self.offsets = tuple(per_axis(row, self.dimension, "an offset", _ANY) for row in offsets)
         self.stride = per_axis(stride, self.dimension, "stride")
         self.padding = per_axis(padding, self.dimension, "padding", _ANY)
         rows = [tuple(step - pad for step, pad in zip(row, self.padding, strict=True)) for row in self.offsets]
         self.is_symmetric = rows[::-1] == [tuple(-step for step in row) for row in rows]
-        self._reach = tuple(step for row in rows for step in row)  # Flat, as the operators take it.
+        self.reach = tuple(step for row in rows for step in row)
         self._bound(low, high)
 
     def _bound(self, low: PerAxis | None, high: PerAxis | None) -> None:
@@ -55,9 +59,8 @@ class Geometry:
     def within(self, low: PerAxis | None = None, high: PerAxis | None = None) -> "Geometry":
         """The same window with other bounds, at a cost that does not grow with its volume."""
         other = object.__new__(Geometry)
-        other.dimension, other.volume, other.contract = self.dimension, self.volume, self.contract
-        other.offsets, other.stride, other.padding = self.offsets, self.stride, self.padding
-        other.is_symmetric, other._reach = self.is_symmetric, self._reach
+        for name in ("dimension", "volume", "contract", "offsets", "stride", "padding", "is_symmetric", "reach"):
+            setattr(other, name, getattr(self, name))
         other._bound(low, high)
         return other
 
@@ -69,14 +72,16 @@ class Geometry:
         """The spacing of the fine set, from that of the coarse one."""
         return tuple(spacing) if self.contract else finer_spacing(spacing, self.stride)
 
-    def _identity(self) -> tuple[Any, ...]:
-        return self._reach, self.stride, self.contract, self.low, self.high
+    @property
+    def key(self) -> tuple[Hashable, ...]:
+        """What equal geometries share, as plain values, for the name of a cached result."""
+        return self.reach, self.stride, self.contract, self.low, self.high
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Geometry) and self._identity() == other._identity()
+        return isinstance(other, Geometry) and self.key == other.key
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self.key)
 
     def __repr__(self) -> str:
         options = f"contract={self.contract}, low={self.low}, high={self.high}"

@@ -11,7 +11,7 @@ from hypervox import kernels
 from hypervox.kernels import CellSet, KernelMap
 
 from .._checks import require_rows
-from .cells import Cells
+from .cells import Cells, check_comparable
 from .coordinates import negated
 from .geometry import Geometry
 from .rules import Rule, anchors, check_dimension, contracts, spread, strided
@@ -28,23 +28,29 @@ class Plan:
 
     def __init__(self, source: Cells, target: Cells, geometry: Geometry, is_transposed: bool = False) -> None:
         check_dimension(source, geometry)
-        self.source, self.target, self.geometry, self.is_transposed = source, target, geometry, is_transposed
+        if target is not source:
+            check_comparable(source, target)
+        self.source = source
+        self.target = target
+        self.geometry = geometry
+        self.is_transposed = is_transposed
 
     def transposed(self) -> Plan:
         """The plan from the target back to the source."""
         return Plan(self.target, self.source, self.geometry, not self.is_transposed)
 
     def _searched(self, kind: tuple[Any, ...], backwards: bool, search: _Search) -> Any:
-        geometry, upwards = self.geometry, self.is_transposed != backwards
+        geometry = self.geometry
+        upwards = self.is_transposed != backwards
         fine, coarse = (self.target, self.source) if self.is_transposed else (self.source, self.target)
 
         def build() -> Any:
             if upwards:
-                return search(anchors(coarse, geometry), fine._sorted, geometry._reach, negated(fine.spacing))
-            return search(fine._sorted, anchors(coarse, geometry), geometry._reach, fine.spacing)
+                return search(anchors(coarse, geometry), fine.cell_set, geometry.reach, negated(fine.spacing))
+            return search(fine.cell_set, anchors(coarse, geometry), geometry.reach, fine.spacing)
 
         contraction = geometry.stride if contracts(geometry) else None
-        return coarse.cached((*kind, geometry._reach, contraction, upwards), build, fine)
+        return coarse.cached((*kind, geometry.reach, contraction, upwards), build, fine)
 
     def table(self) -> Tensor:
         """The int32 `(M, K)` source row that each target row reads through each tap, or -1."""
@@ -71,7 +77,7 @@ class Plan:
             forward = self._kernel_map(False, training, backend)
             return forward, forward.mirror()
 
-        return self.source.cached(("own maps", training, backend, geometry._reach, self.is_transposed), both)
+        return self.source.cached(("own maps", training, backend, geometry.reach, self.is_transposed), both)
 
     def _check_rows(self, features: Tensor) -> None:
         require_rows(features.shape[0], self.source.rows, "{} rows of features do not match {} of coordinates")
@@ -107,12 +113,7 @@ class Plan:
 
 
 def _target(source: Cells, geometry: Geometry, rule: Rule) -> Cells:
-    def build() -> Cells | None:
-        target = rule(source, geometry)
-        return None if target is source else target  # A set that held itself would wait for the garbage collector.
-
-    found = source.cached((rule, *geometry._identity()), build)
-    return source if found is None else found
+    return source.derived((rule, *geometry.key), lambda: rule(source, geometry))
 
 
 def plan(source: Cells, geometry: Geometry, rule: Rule = strided) -> Plan:

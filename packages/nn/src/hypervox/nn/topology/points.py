@@ -1,6 +1,6 @@
 """Continuous positions, the cells that hold them, and multilinear interpolation between the two."""
 
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -8,8 +8,8 @@ from torch import Tensor
 from hypervox import kernels
 
 from .._arguments import PerAxis, per_axis
-from .cells import Cells
-from .coordinates import cells_of_points, check_coordinates, floored, moved
+from .cells import Cells, check_comparable
+from .coordinates import cells_of_points, check_coordinates, floored
 from .sites import Sites
 
 _MAX_DIMENSION = 16
@@ -27,11 +27,13 @@ class Points(Sites):
     Args:
         positions: Floats or integers. They are not copied, and gradients reach them through `corners_in`.
         coordinates: The cells of spacing 1 that hold them, if those are known already.
+        spacing: The tensor stride that a field on these points reports. It moves no point.
     """
 
-    def __init__(self, positions: Tensor, coordinates: Tensor | None = None) -> None:
+    def __init__(self, positions: Tensor, coordinates: Tensor | None = None, spacing: PerAxis = 1) -> None:
         check_coordinates(positions, name="the points")
-        super().__init__(cells_of_points(positions) if coordinates is None else coordinates)
+        spacing = per_axis(spacing, positions.shape[1] - 1, "tensor_stride")
+        super().__init__(cells_of_points(positions) if coordinates is None else coordinates, spacing)
         self.positions = positions
 
     def _tensors(self) -> tuple[Tensor, ...]:
@@ -40,14 +42,23 @@ class Points(Sites):
     def voxels(self, spacing: PerAxis = 1) -> Cells:
         """The cells of that spacing that hold a point, in order of first occurrence."""
         block = per_axis(spacing, self.dimension, "spacing", least=0)
-        cells, _, inverse = Cells.distinct(floored(self.coordinates, block), block)
-        cells._know_parents(self, inverse)
-        return cells
+
+        def build() -> Cells:
+            cells, _, inverse = Cells.distinct(floored(self.coordinates, block), block)
+            cells.know_parents(self, inverse)
+            return cells
+
+        return self._derived(self._blocks, block, build)
+
+    def known_voxels(self) -> list[Cells]:
+        """The sets that `voxels` has made so far."""
+        return list(self._blocks.values())
 
     def surrounding(self) -> Cells:
         """The `2**D` cells of spacing 1 around each point, sorted."""
         unit = (1,) * self.dimension
-        return Cells(kernels.generate(self.coordinates, _corner_offsets(self.dimension), unit, unit))
+        corners = _corner_offsets(self.dimension)
+        return self.derived("surrounding", lambda: Cells(kernels.generate(self.coordinates, corners, unit, unit)))
 
     def corners_in(self, cells: Cells, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
         """The `(N, 2**D)` rows of the cells around each point, -1 where absent, and their multilinear weights.
@@ -63,8 +74,10 @@ class Points(Sites):
         check_coordinates(points, cells.dimension, "the points")
         if 0 in cells.spacing:
             raise ValueError("the result of global pooling has no extent to interpolate over")
-        base, offsets = floored(self.coordinates, cells.spacing), _corner_offsets(self.dimension)
-        table = kernels.neighbour_table(cells._sorted, kernels.cell_set(base), offsets, cells.spacing)
+        check_comparable(cells, self)
+        base = floored(self.coordinates, cells.spacing)
+        offsets = _corner_offsets(self.dimension)
+        table = kernels.neighbour_table(cells.cell_set, kernels.cell_set(base), offsets, cells.spacing)
         dtype = torch.promote_types(torch.promote_types(points.dtype, dtype), torch.float32)
         # Axes come first while the weights are built, so that each step runs along whole rows.
         within = (points.to(dtype) if points.is_floating_point() else points) - base
@@ -75,16 +88,8 @@ class Points(Sites):
             weights = torch.cat([weights - upper, upper])
         return table, weights.T.contiguous()
 
-    def to(self, device: torch.device) -> "Points":
-        """The same points on another device."""
-        return Points(moved(self.positions, device), moved(self.coordinates, device))
-
-    def pin_memory(self) -> "Points":
-        """The same points in pinned memory."""
-        return Points(self.positions.pin_memory(), self.coordinates.pin_memory())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Points, (self.positions, self.coordinates)
+    def _converted(self, convert: Callable[[Tensor], Tensor]) -> "Points":
+        return Points(convert(self.positions), convert(self.coordinates), self.spacing)
 
     def __repr__(self) -> str:
         return f"Points({self.rows} rows)"

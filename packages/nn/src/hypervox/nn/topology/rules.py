@@ -31,11 +31,11 @@ def contracts(geometry: Geometry) -> bool:
 def anchors(coarse: Cells, geometry: Geometry) -> CellSet:
     """A coarse set in the fine one's unit."""
     if not contracts(geometry):
-        return coarse._sorted
+        return coarse.cell_set
 
     def build() -> CellSet:
         wide = coarse.coordinates.long()
-        return CellSet(as_cells(wide * uploaded([1, *geometry.stride], wide)), coarse._sorted.order)
+        return CellSet(as_cells(wide * uploaded([1, *geometry.stride], wide)), coarse.cell_set.order)
 
     return coarse.cached(("anchors", geometry.stride), build)
 
@@ -66,15 +66,6 @@ def _coarse_cells(found: CellSet, fine: Cells, geometry: Geometry) -> Cells:
     return coarse
 
 
-def blocks(cells: Cells, stride: Sequence[int]) -> Cells:
-    """The blocks of `stride` cells that hold any."""
-    spacing = coarser_spacing(cells.spacing, stride)
-    found, parents = kernels.stride(cells.coordinates, spacing)
-    coarse = Cells(found, spacing)
-    coarse._know_parents(cells, parents)
-    return coarse
-
-
 def strided(cells: Cells, geometry: Geometry) -> Cells:
     """The cells floored to the stride, whatever the window. At stride 1 that is the set itself, in its own order."""
     check_dimension(cells, geometry)
@@ -86,8 +77,8 @@ def strided(cells: Cells, geometry: Geometry) -> Cells:
         return _coarse_cells(found, cells, geometry)
     if max(geometry.stride) == 1:
         return cells
-    coarse = blocks(cells, geometry.stride)
-    return _coarse_cells(coarse._sorted, cells, geometry) if geometry.contract else coarse
+    coarse = cells.blocks(geometry.stride)
+    return _coarse_cells(coarse.cell_set, cells, geometry) if geometry.contract else coarse
 
 
 def covering(cells: Cells, geometry: Geometry, box: Tensor | None = None) -> Cells:
@@ -100,7 +91,7 @@ def covering(cells: Cells, geometry: Geometry, box: Tensor | None = None) -> Cel
     unit = _anchor_unit(geometry)
     box = _box(cells, geometry, unit) if box is None else box * uploaded(unit, box)
     step = coarser_spacing(cells.spacing, geometry.stride)
-    found = kernels.generate(cells.coordinates, geometry._reach, negated(cells.spacing), step, box)
+    found = kernels.generate(cells.coordinates, geometry.reach, negated(cells.spacing), step, box)
     return _coarse_cells(found, cells, geometry)
 
 
@@ -110,4 +101,4 @@ def spread(cells: Cells, geometry: Geometry) -> Cells:
     spacing = geometry.finer(cells.spacing)
     ones = (1,) * cells.dimension
     box = _box(cells, geometry, ones)
-    return Cells(kernels.generate(anchors(cells, geometry).cells, geometry._reach, spacing, ones, box), spacing)
+    return Cells(kernels.generate(anchors(cells, geometry).cells, geometry.reach, spacing, ones, box), spacing)

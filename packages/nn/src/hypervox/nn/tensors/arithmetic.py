@@ -10,32 +10,34 @@ from hypervox import kernels
 
 _Sparse = TypeVar("_Sparse", bound="RowArithmetic")
 _Operand: TypeAlias = "RowArithmetic | Tensor | float"
-_Operation: TypeAlias = Callable[[Any, Any], Tensor]
+Operation: TypeAlias = Callable[[Any, Any], Tensor]
 
 
-def _reflected(operation: _Operation) -> _Operation:
+def _reflected(operation: Operation) -> Operation:
     return lambda first, second: operation(second, first)
 
 
 # Each operation, and the functions under which torch, its compiler and its exporter ask for it.
-_OPERATIONS: list[tuple[_Operation, tuple[object, ...]]] = [
+_OPERATIONS: list[tuple[Operation, tuple[object, ...]]] = [
     (operator.add, (operator.add, operator.iadd, Tensor.add, Tensor.add_, Tensor.__radd__)),
     (operator.sub, (operator.sub, operator.isub, Tensor.sub, Tensor.sub_)),
     (operator.mul, (operator.mul, operator.imul, Tensor.mul, Tensor.mul_, Tensor.__rmul__)),
     (operator.truediv, (operator.truediv, operator.itruediv, Tensor.div, Tensor.div_)),
+    (operator.pow, (operator.pow, operator.ipow, Tensor.pow, Tensor.__pow__)),
+    (_reflected(operator.pow), (Tensor.__rpow__,)),
     (_reflected(operator.sub), (Tensor.__rsub__,)),
     (_reflected(operator.truediv), (Tensor.__rtruediv__,)),
 ]
 
 
 class RowArithmetic:
-    """Gives a class of sparse tensors `+`, `-`, `*` and `/`, row by row, whatever the coordinates.
+    """Gives a class of sparse tensors `+`, `-`, `*`, `/` and `**`, row by row, whatever the coordinates.
 
     The other operand, on either side, is a tensor of the same class, a plain tensor or a number. ``x += y`` binds `x`
     to a new tensor, because the compiler does not tell it apart from ``x + y``. A subclass defines `combine_rows`.
     """
 
-    def combine_rows(self: _Sparse, operation: _Operation, other: _Operand) -> _Sparse:
+    def combine_rows(self: _Sparse, operation: Operation, other: _Operand) -> _Sparse:
         """A tensor like this one, with ``operation(features, other)``. A sparse `other` stands for its features."""
         raise NotImplementedError
 
@@ -56,6 +58,9 @@ class RowArithmetic:
 
     def __rtruediv__(self: _Sparse, other: _Operand) -> _Sparse:
         return self.combine_rows(_reflected(operator.truediv), other)
+
+    def __pow__(self: _Sparse, other: _Operand) -> _Sparse:
+        return self.combine_rows(operator.pow, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
