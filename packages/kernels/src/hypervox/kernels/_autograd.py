@@ -54,38 +54,8 @@ class Derivatives(NamedTuple):
     backward: Callable[[Context, Tensor], OptionalTensors]
     tangent: Callable[..., Tensor] = product_rule
 
-    def attach(self, operator: Operator, run: Callable[..., R]) -> tuple[Callable[..., R], Callable[..., R]]:
-        """Return `run` with these derivatives, and the kernel for the dispatcher's Autograd key."""
-        apply = self._function(operator).apply
-
-        def direct(*inputs: object) -> R:
-            if torch.is_grad_enabled():
-                for value in inputs:
-                    if isinstance(value, Tensor) and value.requires_grad:
-                        return apply(*inputs, run)
-            return run(*inputs)
-
-        def dispatched(keys: torch.DispatchKeySet, *inputs: object) -> R:
-            def below(*inputs: object) -> R:
-                return internals.redispatch_below_autograd(operator, keys, *inputs)
-
-            if not internals.are_transforms_active():
-                return apply(*inputs, below)
-            # Each transform calls this in turn. A Function switches derivatives off, which the outer ones need.
-            reverse = torch.is_grad_enabled()
-            forward = internals.is_forward_mode_enabled()
-
-            def outer_transforms(*inputs: object) -> R:
-                with torch.set_grad_enabled(reverse), internals.set_forward_mode_enabled(forward):
-                    return below(*inputs)
-
-            with internals.allow_single_level_functions():
-                return apply(*inputs, outer_transforms)
-
-        return direct, dispatched
-
-    def _function(self, operator: Operator) -> Any:
-        """An autograd Function whose last argument computes the result."""
+    def function(self, operator: Operator) -> Callable[..., Any]:
+        """``apply(*inputs, compute)``, which returns ``compute(*inputs)`` with these derivatives attached."""
         schema = internals.schema_of(operator)
         other_results = (None,) * (len(schema.returns) - 1)
 
@@ -108,7 +78,30 @@ class Derivatives(NamedTuple):
 
         name = schema.name.removeprefix("hypervox::").title().replace("_", "")
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward), "jvp": staticmethod(jvp)}
-        return type(name, (internals.SingleLevelFunction,), methods)
+        return type(name, (internals.SingleLevelFunction,), methods).apply  # type: ignore[attr-defined]
+
+
+def autograd_kernel(operator: Operator, apply: Callable[..., R]) -> Callable[..., R]:
+    """The kernel for the dispatcher's Autograd key. `apply` is the operator's `Derivatives.function`."""
+
+    def dispatched(keys: torch.DispatchKeySet, *inputs: object) -> R:
+        def below(*inputs: object) -> R:
+            return internals.redispatch_below_autograd(operator, keys, *inputs)
+
+        if not internals.are_transforms_active():
+            return apply(*inputs, below)
+        # Each transform calls this in turn. A Function switches derivatives off, which the outer ones need.
+        reverse = torch.is_grad_enabled()
+        forward = internals.is_forward_mode_enabled()
+
+        def outer_transforms(*inputs: object) -> R:
+            with torch.set_grad_enabled(reverse), internals.set_forward_mode_enabled(forward):
+                return below(*inputs)
+
+        with internals.allow_single_level_functions():
+            return apply(*inputs, outer_transforms)
+
+    return dispatched
 
 
 def _primal(tensor: Tensor | None) -> Tensor | None:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from . import _flops, internals
-from ._autograd import Derivatives
+from ._autograd import Derivatives, autograd_kernel
 from .internals import Operator, tree_map
 
 _LIBRARY = torch.library.Library("hypervox", "DEF")
@@ -105,17 +105,22 @@ def define(
     mapping = _map_in_turn if derivatives else _refuse_mapping
     torch.library.register_vmap(operator, functools.partial(mapping, operator), lib=_LIBRARY)
     _flops.register(operator, flops)
-    direct: Callable[..., R] = run
-    if derivatives:
-        direct, dispatched = derivatives.attach(operator, run)
+    apply = derivatives.function(operator) if derivatives else None
+    if apply:
+        dispatched = autograd_kernel(operator, apply)
         _LIBRARY.impl(name, _as_kernel(operator, dispatched, with_keyset=True), "Autograd", with_keyset=True)
 
+    direct: Callable[..., R] = run
     holds_tensors = ["Tensor" in str(argument.type) for argument in internals.schema_of(operator).arguments]
 
     def call(*inputs: object) -> R:
         is_watched = torch.compiler.is_compiling() or internals.is_observed()
         if is_watched or not internals.are_plain(torch, compress(inputs, holds_tensors)):
             return operator(*inputs)
+        if apply and torch.is_grad_enabled():
+            for value in inputs:
+                if isinstance(value, Tensor) and value.requires_grad:
+                    return apply(*inputs, run)
         return direct(*inputs)
 
     return cast(Callable[P, R], call)
