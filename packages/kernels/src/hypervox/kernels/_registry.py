@@ -99,9 +99,9 @@ def define(
     """
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     operator = getattr(torch.ops.hypervox, name).default
-    fake = _as_kernel(operator, fake)
     _LIBRARY.impl(name, _as_kernel(operator, run), "CompositeExplicitAutograd")
-    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    fake_kernel = _as_kernel(operator, lambda *inputs: tree_map(internals.assume_several_rows, fake(*inputs)))
+    torch.library.register_fake(operator, fake_kernel, lib=_LIBRARY)
     mapping = _map_in_turn if derivatives else _refuse_mapping
     torch.library.register_vmap(operator, functools.partial(mapping, operator), lib=_LIBRARY)
     _flops.register(operator, flops)

@@ -6,7 +6,7 @@ moves one of these names, this is the only file to edit. `torch.compile` can tra
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
@@ -23,16 +23,20 @@ from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map, tre
 
 __all__ = [
     "ASSERT_ASYNC_OPERATOR",
+    "ASSERT_SCALAR_OPERATOR",
+    "UNIQUE_OPERATOR",
     "BatchNormBase",
     "ConvertingModule",
     "LoadingModule",
     "are_transforms_active",
     "assert_async",
+    "assume_several_rows",
     "build_for_cache",
     "check",
     "check_value",
     "edit_count",
     "fan_of",
+    "guard_small_sizes",
     "has_global_hooks",
     "has_hooks",
     "make_wrapper_subclass",
@@ -53,6 +57,8 @@ _LISTS = (list, tuple)
 
 assert_async = torch._assert_async  # (one-element tensor, message): fails where it runs, with no wait for a device.
 ASSERT_ASYNC_OPERATOR = torch.ops.aten._assert_async.msg  # What `assert_async` is in an exported graph.
+ASSERT_SCALAR_OPERATOR = torch.ops.aten._assert_scalar.default  # What `check` is there.
+UNIQUE_OPERATOR = torch.ops.aten._unique2.default  # What `torch.unique` with no `dim` is there.
 check = torch._check  # (condition on sizes, function that gives the message): raises a RuntimeError.
 check_value = torch._check_value  # The same, with a ValueError.
 
@@ -171,6 +177,35 @@ def redispatch_below_autograd(operator: Operator, keys: torch.DispatchKeySet, *i
         return operator.redispatch(keys & torch._C._after_autograd_keyset, *inputs)
 
 
+def assume_several_rows(tensor: Tensor) -> Tensor:
+    """In a fake kernel: let the trace take a row count that depends on the data to be above 1, if it has to know.
+
+    Torch's batch norm asks whether it has no rows, and in training whether it has one. A lower bound on the count would
+    answer that, but would make every program refuse small scans. An example value is consulted only when a question
+    has no other answer, and torch then asserts the answer in the program. This one is 2 plus an unknown, so that it
+    answers nothing else.
+    """
+    rows = tensor.shape[0]
+    if isinstance(rows, torch.SymInt):
+        import sympy  # Late, like the tracer that has loaded it.
+        from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+        shapes = rows.node.shape_env
+        renamed = hasattr(shapes, "real_tensor_prop_unbacked_vals")  # Torch 2.6 has the other name.
+        examples = shapes.real_tensor_prop_unbacked_vals if renamed else shapes.unbacked_var_to_val
+        for count in free_unbacked_symbols(rows):
+            examples.setdefault(count, sympy.Dummy(integer=True, nonnegative=True) + 2)
+    return tensor
+
+
+def guard_small_sizes() -> contextlib.AbstractContextManager[object]:
+    """A context in which a trace records a guard when it takes an input's size to be neither 0 nor 1."""
+    from torch.fx.experimental import _config  # Late, like the tracer.
+
+    is_known = hasattr(_config, "backed_size_oblivious")  # From torch 2.7.
+    return _config.patch(backed_size_oblivious=True) if is_known else contextlib.nullcontext()  # type: ignore[attr-defined]
+
+
 def mark_constant(function: _Value) -> _Value:
     """What `torch.compiler.assume_constant_result` does, without its import of the compiler and of Triton."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
@@ -229,45 +264,45 @@ def is_observed() -> bool:
         return True
 
 
-# Caches.
+# Work that a dispatch mode should not see.
+
+# These modes only count or keep the results of calls. A tracer must see every step, but they need not.
+_PASSIVE_MODES = {"_FlopCounterMode", "_CachingTorchDispatchMode", "_CachedTorchDispatchMode"}
+
+
+@contextlib.contextmanager
+def without_passive_modes(*, or_fake: bool = False) -> Iterator[None]:
+    """Hide from the FLOP counter and selective checkpointing. `or_fake` adds fake tensors and their tracer."""
+    modes = _python_dispatch._get_current_dispatch_mode_stack()
+    kept = [mode for mode in modes if _PASSIVE_MODES.isdisjoint(kind.__name__ for kind in type(mode).__mro__)]
+    if or_fake and any(isinstance(mode, FakeTensorMode) for mode in modes):
+        kept = [mode for mode in kept if not mode.is_infra_mode()]
+    _replace_modes(modes, kept)
+    try:
+        yield
+    finally:
+        _replace_modes(kept, modes)
+
+
+def _replace_modes(old: list[TorchDispatchMode], new: list[TorchDispatchMode]) -> None:
+    for _ in old:
+        _python_dispatch._pop_mode()
+    for mode in new:
+        _python_dispatch._push_mode(mode)
 
 
 def build_for_cache(build: Callable[[], _Value], sources: Sequence[Tensor]) -> _Value:
     """Run ``build()``, whose result is cached or reused, out of sight of whatever a cache would upset.
 
-    `sources` are the tensors that the result is derived from. The build is hidden from:
+    `sources` are the tensors that the result is derived from. Tracers see the build, but it is hidden from:
 
     - selective checkpointing, which demands that a recomputation call the same operators as the first pass;
     - `torch.func` and fake tensors, if the sources were made outside them, so that the result can outlive them.
-
-    Tracers and other dispatch modes see it.
     """
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or not (is_recording(torch) or are_transforms_active()):
         return build()
-    modes = _python_dispatch._get_current_dispatch_mode_stack()
-    if not modes and not are_transforms_active():
-        return build()
-    with contextlib.ExitStack() as hidden:
-        if not any(map(torch._C._functorch.is_functorch_wrapped_tensor, sources)):
-            hidden.enter_context(pyfunctorch.temporarily_clear_interpreter_stack())
-        if modes:
-            hidden.callback(_set_dispatch_modes, modes)
-            _set_dispatch_modes(_modes_that_see_builds(modes, sources))
-        return build()
-
-
-def _modes_that_see_builds(modes: list[TorchDispatchMode], sources: Sequence[Tensor]) -> list[TorchDispatchMode]:
-    from torch.utils import checkpoint  # Late, since it imports parts of the compiler.
-
-    are_real = bool(sources) and all(type(source) is Tensor for source in sources)
-    if are_real and any(isinstance(mode, FakeTensorMode) for mode in modes):
-        modes = [mode for mode in modes if not mode.is_infra_mode()]  # The fake mode, and any tracer on top of it.
-    selective = (checkpoint._CachingTorchDispatchMode, checkpoint._CachedTorchDispatchMode)
-    return [mode for mode in modes if not isinstance(mode, selective)]
-
-
-def _set_dispatch_modes(modes: list[TorchDispatchMode]) -> None:
-    for _ in _python_dispatch._get_current_dispatch_mode_stack():
-        _python_dispatch._pop_mode()
-    for mode in modes:
-        _python_dispatch._push_mode(mode)
+    with without_passive_modes(or_fake={type(source) for source in sources} == {Tensor}):
+        if any(map(torch._C._functorch.is_functorch_wrapped_tensor, sources)):
+            return build()
+        with pyfunctorch.temporarily_clear_interpreter_stack():
+            return build()

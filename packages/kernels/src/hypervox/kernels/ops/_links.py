@@ -12,6 +12,7 @@ from .._backends import load_backend
 from .._flops import holds_values
 from .._protocol import Backend
 from .._registry import is_traced
+from ..internals import check_value
 
 LINKS = "Tensor index, Tensor? starts"
 _MAX_ENTRIES = 2**31 - 1
@@ -49,6 +50,9 @@ def weighted(features: Tensor, weights: Tensor, shape: tuple[int, ...], name: st
     """The features and weights in the types that the operators take."""
     if weights.dim() != len(shape) or (not is_traced(weights) and weights.shape != shape):
         raise ValueError(f"{name} must have the shape {tuple(shape)}, not {tuple(weights.shape)}")
+    if torch.compiler.is_compiling():
+        for found, expected in zip(weights.shape, shape, strict=True):
+            check_value(found == expected, lambda: "the weights do not have the shape that the index needs")
     if not features.is_floating_point():
         features = features.to(wide(weights.dtype))
     return features, weights.to(wide(features.dtype))

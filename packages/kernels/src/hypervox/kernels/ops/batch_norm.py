@@ -10,6 +10,7 @@ from .._backends import backend_for, load_backend
 from .._registry import is_eager, is_traced
 from .._values import Norm
 from ..int8.deferred import Deferred
+from ..internals import without_passive_modes
 from ..reference.batch_norm import epilogue
 
 
@@ -58,6 +59,11 @@ def batch_norm(
     norm = Norm(running_mean, running_var, weight, bias, training, momentum, eps, total if training else None)
     if is_eager(features):
         return load_backend(backend_for(features.device)).batch_norm(features, norm, residual, relu)
+    if not torch.compiler.is_compiling():
+        # A checkpoint's two passes must save the same tensors, even if only one of them runs under such a mode.
+        with without_passive_modes():
+            if is_eager(features):
+                return load_backend(backend_for(features.device)).batch_norm(features, norm, residual, relu)
     if isinstance(features, Deferred) and not training:
         out = torch.nn.functional.batch_norm(features, running_mean, running_var, weight, bias, eps=eps)
         return epilogue(out, residual, relu)

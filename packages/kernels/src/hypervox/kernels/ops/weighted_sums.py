@@ -4,11 +4,13 @@
 `gather_products` is the gradient of the weights of either.
 """
 
+import torch
 from torch import Tensor
 
 from .._autograd import Context, Derivatives, OptionalTensors
 from .._backends import backend_for
 from .._registry import define, is_traced
+from ..internals import check_value
 from ._links import LINKS, check_links, count_entries, load, outputs, pick, weighted, wide
 
 
@@ -137,7 +139,9 @@ def scatter_sum(features: Tensor, index: Tensor, rows: int, weights: Tensor) -> 
     ``out[index[i, k]] += features[i] * weights[i, k]`` wherever the int32 `(M, K)` table `index` is not negative.
     """
     check_links(features, index, None, weights)
-    if not is_traced(features) and features.shape[0] != index.shape[0]:
+    if torch.compiler.is_compiling():
+        check_value(features.shape[0] == index.shape[0], lambda: "the features and the index differ in rows")
+    elif not is_traced(features) and features.shape[0] != index.shape[0]:
         raise ValueError(f"{features.shape[0]} rows of features do not match {index.shape[0]} rows of the index")
     features, weights = weighted(features, weights, index.shape, "weights")
     return scatter(features, weights.flatten(), index, None, None, rows, backend_for(features.device))
