@@ -8,6 +8,8 @@ import torch
 from torch.nn import Sequential
 
 from hypervox import kernels, nn
+from hypervox.nn.layers import folding
+from tests import kit
 
 
 def conv(cin=4, cout=4, size=3, **options):
@@ -24,6 +26,17 @@ def norms_run(monkeypatch):
 class Doubled(nn.Convolution):
     def forward(self, x):
         return super().forward(x) * super().forward(x)
+
+
+class OwnConvolution(nn.Convolution):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, bias=True, **options)
+
+
+class OwnBlock(nn.BasicBlock):
+    CONVOLUTION = OwnConvolution
+    NORM = type("OwnNorm", (nn.BatchNorm,), {})
+    RELU = type("OwnReLU", (nn.ReLU,), {})
 
 
 def hooked():
@@ -70,7 +83,7 @@ MODELS = {
     "subclassed_chain": (Chain, 0),
     "unpacked": (lambda: Using(Chain(), unpacking), 1),
     "sliced_before_the_norm": (lambda: Using(plain(), lambda chain, x: chain[1:](chain[:1](x) + x)), 1),
-    "sliced_before_the_relu": (lambda: Using(plain(), lambda chain, x: chain[2](chain[:2](x) + x)), 1),
+    "sliced_before_the_relu": (lambda: Using(plain(), lambda chain, x: chain[2](chain[:2](x) + x)), 0),
     "called_and_indexed": (lambda: Using(plain(), lambda chain, x: chain(x) + chain[0](x) * len(chain)), 0),
     "filtered": (lambda: Using(plain(), lambda chain, x: Sequential(chain[0], chain[2])(x)), 0),
     "inside_a_block": (lambda: Using(nn.BasicBlock(4, 4, dimension=2), lambda b, x: b(x) + b.relu(b.conv2(x))), 0),
@@ -78,6 +91,7 @@ MODELS = {
     "narrow_shortcut": (lambda: nn.BasicBlock(4, 4, downsample=conv(4, 1), dimension=2), 0),
     "unet": (lambda: nn.models.MinkUNet14A(4, 3, D=2), 0),
     "basic": (lambda: nn.BasicBlock(4, 4, dimension=2), 0),
+    "subclassed_layers": (lambda: OwnBlock(4, 4, dimension=2), 0),
     "bottleneck": (lambda: nn.Bottleneck(4, 2, stride=2, downsample=shortcut(8), dimension=2), 0),
     "chain": (
         lambda: Sequential(conv(bias=True, groups=2), nn.BatchNorm(4, affine=False), nn.ReLU(), conv(), nn.ReLU()),
@@ -90,7 +104,7 @@ MODELS = {
     "subclass": (lambda: Sequential(Doubled(4, 4, 3, dimension=2), nn.BatchNorm(4)), 1),
     "hook": (lambda: Sequential(hooked(), nn.BatchNorm(4)), 1),
     "stack": (lambda: nn.StackSum(conv(), nn.BatchNorm(4)), 1),
-    "squeeze": (lambda: nn.SEBasicBlock(4, 4, reduction=2, D=2), 2),
+    "squeeze": (lambda: nn.SEBasicBlock(4, 4, reduction=2, D=2), 1),
 }
 
 
@@ -103,7 +117,7 @@ def trained(build):
 
 
 def scan():
-    return nn.SparseTensor(torch.randn(200, 4).double(), torch.randint(20, (200, 3)) % torch.tensor([2, 20, 20]))
+    return nn.SparseTensor(*kit.scan(200, 4, (20, 20), dtype=torch.float64))
 
 
 def assert_same(fused, model, x):
@@ -132,16 +146,104 @@ def test_copies_stay_fused(name, duplicate, norms_run):
     assert_same(fused, model, x)
 
 
-def test_a_fused_model_follows_later_changes():
-    fused, other, x = nn.fuse(trained(Chain)), trained(Chain).eval(), scan()
-    fused.load_state_dict(other.state_dict())
-    assert_same(fused, other, x)
-    assert_same(fused.train(), other.train(), x)
-    for model in (fused.eval(), other.eval()):
-        model[1].bn.register_forward_hook(lambda module, inputs, out: -out)
-    assert_same(fused, other, x)
-    fused[1] = other[1] = nn.Tanh()
-    assert_same(fused, other, x)
+def one_by_one(chain, x):
+    for layer in chain:
+        x = layer(x)
+    return x
+
+
+def fused_step(chain, x):
+    for parameter in chain.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    torch.optim.Adam(chain.parameters(), 0.1, fused=True).step()
+
+
+def norm_in_training(chain, x):
+    bn = chain[1].bn
+    torch.nn.functional.batch_norm(x.F, bn.running_mean, bn.running_var, training=True)
+
+
+def through_an_older_array(chain, x):
+    array = chain[0].kernel.numpy()
+    chain(x)
+    array *= 2
+
+
+CHANGES = {
+    "training": lambda chain, x: chain.train()(x),
+    "statistics alone": norm_in_training,
+    "in place": lambda chain, x: chain[0].kernel.mul_(2),
+    "through data": lambda chain, x: chain[0].kernel.data.mul_(2),
+    "statistics through data": lambda chain, x: chain[1].bn.running_var.data.add_(1),
+    "through NumPy": through_an_older_array,
+    "new data": lambda chain, x: setattr(chain[1].bn.bias, "data", -chain[1].bn.bias),
+    "another view": lambda chain, x: setattr(chain[0].kernel, "data", chain[0].kernel.mT),
+    "new parameter": lambda chain, x: setattr(chain[0], "kernel", conv().double().kernel),
+    "new bias": lambda chain, x: setattr(chain[0], "bias", conv(bias=True).double().bias),
+    "fused optimizer": fused_step,
+    "whole state": lambda chain, x: chain.load_state_dict(trained(Chain).state_dict()),
+    "assigned state": lambda chain, x: chain.load_state_dict(trained(Chain).state_dict(), assign=True),
+    "part of the state": lambda chain, x: chain[1].bn.load_state_dict(trained(Chain)[1].bn.state_dict()),
+    "through half": lambda chain, x: chain.half().double(),
+    "shared memory": lambda chain, x: chain.share_memory()[0].kernel.data.neg_(),
+    "eps": lambda chain, x: setattr(chain[1].bn, "eps", 1.0),
+    "new norm": lambda chain, x: chain.add_module("1", trained(Chain)[1]),
+    "new inner norm": lambda chain, x: setattr(chain[1], "bn", trained(Chain)[1].bn),
+    "new convolution": lambda chain, x: chain.add_module("0", conv().double()),
+    "other layer": lambda chain, x: chain.add_module("2", nn.Tanh()),
+    "hook": lambda chain, x: chain[1].bn.register_forward_hook(lambda module, inputs, out: -out),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+@torch.no_grad()
+def test_a_fused_copy_follows_every_change(name):
+    fused, x = nn.fuse(trained(Chain)), scan()
+    before = fused(x).F
+    CHANGES[name](fused, x)
+    found = fused.eval()(x).F
+    assert not torch.allclose(found, before, rtol=1e-7, atol=1e-7)
+    torch.testing.assert_close(found, one_by_one(fused, x).F, rtol=1e-9, atol=1e-9)
+
+
+def test_two_folds_of_one_convolution_both_follow():
+    model, x = trained(shared).eval(), scan()
+    fused = nn.fuse(model)
+    for net in (model, fused):
+        net[0].kernel.data.mul_(2)
+    assert_same(fused, model, x)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_unchanged_weights_are_folded_once(mode, monkeypatch):
+    with mode():
+        fused = nn.fuse(trained(MODELS["bottleneck"][0]))
+        monkeypatch.setattr(folding, "_fold", None)
+        assert torch.equal(fused(scan()).F, fused(scan()).F)
+
+
+def test_gradients_reach_the_weights_of_a_fused_copy():
+    model = trained(MODELS["basic"][0]).eval()
+    nets = nn.fuse(model).requires_grad_(), model
+    torch.testing.assert_close(*(torch.autograd.grad(net(scan()).F.sum(), list(net.parameters())) for net in nets))
+
+
+def test_a_compiled_fused_copy_follows_an_edit():
+    fused, x = nn.fuse(trained(Chain)), scan()
+    compiled = torch.compile(lambda f, c: fused(nn.SparseTensor(f, c)).F, backend="eager", fullgraph=True)
+    for _ in range(2):
+        torch.testing.assert_close(compiled(x.F, x.C), one_by_one(fused, x).F)
+        fused[0].kernel.data.mul_(2)
+
+
+@pytest.mark.parametrize("name", ["subclassed_chain", "bottleneck", "squeeze"])
+@pytest.mark.parametrize("prepare", [torch.nn.Module.train, nn.fuse], ids=["plain", "fused"])
+def test_global_hooks_see_every_layer(name, prepare):
+    model, seen = prepare(trained(MODELS[name][0])), set()
+    expected = model(scan()).F
+    with torch.nn.modules.module.register_module_forward_hook(lambda layer, *_: seen.add(layer)):
+        torch.testing.assert_close(model(scan()).F, expected)
+    assert seen == set(model.modules())
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int32])

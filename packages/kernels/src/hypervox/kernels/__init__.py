@@ -4,6 +4,7 @@ from hypervox.coords import empty_cache
 
 from . import internals
 from ._backends import backend_for, use_backend
+from ._changes import stamp_of
 from ._registry import needs_gradient
 from ._values import CellSet, KernelMap, Weights
 from .cpu.instructions import instruction_set, instruction_sets, narrow_instructions, use_instruction_set
@@ -53,6 +54,7 @@ __all__ = [
     "relu",
     "scatter_sum",
     "segments",
+    "stamp_of",
     "stride",
     "unique",
     "use_backend",

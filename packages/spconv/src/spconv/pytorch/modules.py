@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from hypervox import kernels
-from hypervox.nn.deploy import steps
+from hypervox.kernels.internals import LoadingModule, submodules
+from hypervox.nn.deploy import norm_before_relu, steps
 from hypervox.nn.functional import run_batch_norm, run_on_rows
 
 from .core import SparseConvTensor
@@ -28,20 +29,20 @@ __all__ = [
 ]
 
 
-class SparseModule(nn.Module):
+class SparseModule(LoadingModule):
     """The base of modules to which a `SparseSequential` gives the whole sparse tensor."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
-        self.name, self._sparse_unique_name = name, ""
+        self.name = name
+        self._sparse_unique_name = ""
 
     def _convert_saved(self, state: dict[str, Any], prefix: str) -> None:
         """Bring this module's own entries of an old checkpoint up to date."""
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        # Not a hook, nor an override further down: a program that puts its own converter here must replace ours.
-        self._convert_saved(state_dict, prefix)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+    def before_loading(self, state: dict[str, Any], prefix: str) -> None:
+        # Not a hook: a program that puts its own `_load_from_state_dict` on this class must replace our converter.
+        self._convert_saved(state, prefix)
 
 
 class SparseSequential(SparseModule):
@@ -55,36 +56,46 @@ class SparseSequential(SparseModule):
         super().__init__()
         named = args[0].items() if len(args) == 1 and isinstance(args[0], OrderedDict) else enumerate(args)
         for name, module in [*named, *kwargs.items()]:
-            if str(name) in self._modules:
+            if str(name) in submodules(self):
                 raise ValueError(f"two modules are named {name!r}")
             self.add_module(str(name), module)
 
     def add(self, module: nn.Module, name: str | None = None) -> None:
         """Append a module, named by its position unless a name is given."""
-        if name is None and str(len(self)) in self._modules:
+        if name is None and str(len(self)) in submodules(self):
             raise KeyError(f"a module is already named {len(self)}")
         self.add_module(str(len(self)) if name is None else name, module)
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(submodules(self))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._modules.values())
+        return iter(submodules(self).values())
 
     def __getitem__(self, idx: int) -> Any:
-        return list(self._modules.values())[idx]
+        return list(submodules(self).values())[idx]
 
     def foldable_layers(self) -> list[Any]:
         """The modules, for `hypervox.nn.fuse`."""
-        return list(self._modules.values())
+        return list(submodules(self).values())
 
     def forward(self, input: Any) -> Any:
-        step: Any
-        for step in steps(self.foldable_layers()):
-            if not isinstance(input, SparseConvTensor) or not isinstance(step, nn.Module) or is_spconv_module(step):
+        pending: list[Any] = steps(self.foldable_layers())
+        while pending:
+            step = pending.pop(0)
+            if not isinstance(input, SparseConvTensor) or not isinstance(step, nn.Module):
                 input = step(input)
-            elif torch.compiler.is_compiling() or input.features.shape[0] or isinstance(step, nn.Linear):
-                input = input.replace_feature(run_on_rows(step, input.features))
+                continue
+            features = input.features
+            has_rows = torch.compiler.is_compiling() or features.shape[0] > 0
+            norm = norm_before_relu(step, pending[0]) if pending else None
+            if norm is not None and has_rows and features.dim() == 2 and features.is_floating_point():
+                input = input.replace_feature(run_batch_norm(norm, features, relu=True))
+                pending.pop(0)
+            elif is_spconv_module(step):
+                input = step(input)
+            elif has_rows or isinstance(step, nn.Linear):
+                input = input.replace_feature(run_on_rows(step, features))
         return input
 
 
@@ -116,7 +127,7 @@ class SparseBatchNorm(nn.BatchNorm1d):
         return _on_features(super().forward, input)
 
     def foldable_norm(self) -> nn.BatchNorm1d:
-        """Itself, for `hypervox.nn.fuse`."""
+        """Itself, so that it can be joined to the layers beside it."""
         return self
 
 
@@ -134,7 +145,7 @@ class SparseReLU(nn.ReLU):
         return _on_features(lambda features: kernels.relu(features, self.inplace), input)
 
     def foldable_relu(self) -> bool:
-        """True, for `hypervox.nn.fuse`."""
+        """True, so that it can be joined to the layer before it."""
         return True
 
 
@@ -152,9 +163,7 @@ def is_spconv_module(module: object) -> bool:
 
 def is_sparse_conv(module: object) -> bool:
     """Whether `module` is a sparse convolution of any kind."""
-    from .conv import SparseConvolution
-
-    return isinstance(module, SparseConvolution)
+    return isinstance(module, SparseModule) and hasattr(module, "forward_folded")
 
 
 def assign_name_for_sparse_modules(module: nn.Module) -> None:

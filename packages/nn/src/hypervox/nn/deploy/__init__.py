@@ -1,6 +1,7 @@
 """Networks for inference, and what layers of other packages need to take part.
 
-`fuse` finds its layers by these methods, which count only on the class that defines the layer's `forward`:
+Layers are recognised by these methods. A method counts only on the class that defines the layer's `forward`, and only
+while no hook waits for the layer, whether its own or one for all modules.
 
 | Layer | Methods |
 |---|---|
@@ -13,9 +14,10 @@
 layer hands them on to `Plan.convolve` or `hypervox.kernels.convolution` as they are.
 """
 
-from .folding import Foldable, steps
+from ..layers.folding import Foldable, steps
+from ..layers.stock import norm_before_relu
 from .fusing import fuse
 from .int8 import load_int8, to_int8
 from .onnx.exporting import to_onnx
 
-__all__ = ["Foldable", "fuse", "load_int8", "steps", "to_int8", "to_onnx"]
+__all__ = ["Foldable", "fuse", "load_int8", "norm_before_relu", "steps", "to_int8", "to_onnx"]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hypervox import kernels
 from hypervox.kernels import Int8Weights, KernelMap
 
-from .folding import offers, unfold
+from ..layers.stock import offers
 from .fusing import fuse
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -61,7 +61,6 @@ def _floats_of(layer: Any) -> Tensor:
 
 
 def _put(layer: nn.Module, attribute: str, weight: nn.Module | Tensor) -> None:
-    unfold(layer)
     delattr(layer, attribute)
     setattr(layer, attribute, weight)
 

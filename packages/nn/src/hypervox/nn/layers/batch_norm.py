@@ -2,22 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
 
 from hypervox import kernels
+from hypervox.kernels.internals import BatchNormBase, member
 
 from ..tensors.sparse import SparseTensor
-from .relu import ReLU
-from .stock import behaves_as, has_global_hooks, is_stock, member
+from .stock import is_stock
 
 
 class SharedBatchNorm1d(nn.BatchNorm1d):
     """Stands in for `torch.nn.SyncBatchNorm`, which refuses CPU tensors."""
 
-    process_group: Any = None
+    process_group: "distributed.ProcessGroup | None" = None
 
     def total(self) -> Callable[[Tensor], object] | None:
         """What sums a tensor over the processes, if there are others to train with."""
@@ -29,17 +28,20 @@ class SharedBatchNorm1d(nn.BatchNorm1d):
     def forward(self, input: Tensor) -> Tensor:
         return run_batch_norm(self, input) if input.dim() == 2 or self.total() else super().forward(input)
 
+    def foldable_norm(self) -> nn.BatchNorm1d:
+        """Itself, since `run_batch_norm` shares its moments too."""
+        return self
 
-def run_batch_norm(
-    bn: nn.modules.batchnorm._BatchNorm, features: Tensor, residual: Tensor | None = None, relu: bool = False
-) -> Tensor:
+
+def run_batch_norm(bn: BatchNormBase, features: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
     """What `torch.nn.BatchNorm1d.forward` does to `(N, C)` features and its state, then ``+ residual`` and a ReLU.
 
     Unlike torch's, it runs on our kernels and can be traced for any number of rows. The module's hooks are not called.
     """
     if features.shape[1] != bn.num_features:
         raise ValueError(f"the features have {features.shape[1]} channels, but the norm takes {bn.num_features}")
-    mean, variance = member(bn, "running_mean"), member(bn, "running_var")
+    mean = member(bn, "running_mean")
+    variance = member(bn, "running_var")
     momentum: float | Tensor = bn.momentum or 0.0
     if bn.training and not bn.track_running_stats:
         mean = variance = None
@@ -67,34 +69,15 @@ class BatchNorm(nn.Module):
         track_running_stats: bool = True,
     ) -> None:
         super().__init__()
-        self.bn: nn.modules.batchnorm._BatchNorm = nn.BatchNorm1d(
-            num_features, eps, momentum, affine, track_running_stats
-        )
+        self.bn: BatchNormBase = nn.BatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
 
     def forward(self, input: SparseTensor) -> SparseTensor:
-        bn, features = member(self, "bn"), input.F
+        bn = member(self, "bn")
+        features = input.F
         if not features.is_floating_point():
             features = features.to(torch.get_default_dtype() if bn.weight is None else bn.weight.dtype)
-        if is_stock(bn, nn.BatchNorm1d):
-            return input.with_features(run_batch_norm(bn, features))
-        return input.with_features(bn(features))
+        return input.with_features(run_batch_norm(bn, features) if is_stock(bn, nn.BatchNorm1d) else bn(features))
 
     def foldable_norm(self) -> nn.Module:
-        """The module that does the work, for `fuse`."""
-        return self.bn
-
-
-def normalise_and_rectify(norm: Any, relu: Any, x: SparseTensor, residual: SparseTensor | None = None) -> SparseTensor:
-    """``relu(norm(x) + residual)``, as one operator if the layers are plain and no hook expects them to be called."""
-    if (
-        not torch.compiler.is_compiling()
-        and not has_global_hooks()
-        and behaves_as(norm, BatchNorm)
-        and (is_stock(norm.bn, nn.BatchNorm1d) or is_stock(norm.bn, SharedBatchNorm1d))
-        and behaves_as(relu, ReLU)
-        and relu.foldable_relu()
-        and x.F.is_floating_point()
-        and (residual is None or residual.sites is x.sites)
-    ):
-        return x.with_features(run_batch_norm(norm.bn, x.F, None if residual is None else residual.F, relu=True))
-    return relu(norm(x) if residual is None else norm(x) + residual)
+        """The module that does the work, which can be joined to the layers beside it."""
+        return member(self, "bn")

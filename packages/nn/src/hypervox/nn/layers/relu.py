@@ -3,10 +3,11 @@
 from torch import nn
 
 from hypervox import kernels
+from hypervox.kernels.internals import member
 
 from ..tensors.sparse import SparseTensor
 from .pointwise import Nonlinearity
-from .stock import is_stock, member
+from .stock import is_stock
 
 
 class ReLU(Nonlinearity):
@@ -21,5 +22,5 @@ class ReLU(Nonlinearity):
         return super().forward(input)
 
     def foldable_relu(self) -> bool:
-        """Whether this is still a plain ReLU, for `fuse`."""
-        return is_stock(self.module, nn.ReLU)
+        """Whether this is a plain ReLU, which can be joined to the layer before it."""
+        return is_stock(member(self, "module"), nn.ReLU)

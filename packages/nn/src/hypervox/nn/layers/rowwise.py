@@ -9,7 +9,7 @@ from .stock import is_stock
 
 
 def run_on_rows(module: nn.Module, features: Tensor) -> Tensor:
-    """``module(features)``, on our kernels if it is a `torch.nn.BatchNorm1d` or `torch.nn.ReLU` with no hooks."""
+    """``module(features)``, on our kernels if it is a `torch.nn.BatchNorm1d` or `ReLU` that no hook waits for."""
     if features.dim() == 2 and features.is_floating_point():
         if isinstance(module, nn.BatchNorm1d) and is_stock(module, nn.BatchNorm1d):
             return run_batch_norm(module, features)

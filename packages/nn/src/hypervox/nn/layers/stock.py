@@ -1,41 +1,64 @@
-"""Looking into modules: their members, and when a faster kernel may stand in for one."""
+"""The one rule for when a layer need not be called, so that a kernel can do its work or join it to its neighbours.
+
+A call of the layer must run a `forward` that we know, and nothing else. So its class may be a subclass, but not one
+with another `forward`, and no hook may wait for the call, whether the layer's own or one for all modules.
+"""
 
 from typing import Any
 
 from torch import nn
 
-
-def member(module: nn.Module, name: str) -> Any:
-    """A parameter, buffer or submodule. `getattr` finds these only after it has built an error, which is slow."""
-    if name in module._parameters:
-        return module._parameters[name]
-    if name in module._buffers:
-        return module._buffers[name]
-    return module._modules[name] if name in module._modules else getattr(module, name)
+from hypervox.kernels.internals import has_global_hooks, has_hooks, mark_constant
 
 
-def has_hooks(module: nn.Module) -> bool:
-    return bool(
-        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    )
+@mark_constant
+def implements(kind: type, method: str) -> bool:
+    """Whether the class that defines the `forward` of `kind` also defines `method`, which then describes it."""
+    for base in kind.__mro__:
+        if "forward" in vars(base):
+            return method in vars(base) and kind.__call__ is nn.Module.__call__
+    return False
 
 
-def has_global_hooks() -> bool:
-    hooks = nn.modules.module
-    forward = hooks._global_forward_hooks or hooks._global_forward_pre_hooks
-    return bool(forward or hooks._global_backward_hooks or hooks._global_backward_pre_hooks)
+@mark_constant
+def inherits_forward(kind: type[nn.Module], base: type[nn.Module]) -> bool:
+    """Whether the class `kind` is called as `base` is."""
+    return kind.forward is base.forward and kind.__call__ is nn.Module.__call__
 
 
-def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether `module` is exactly a `kind`, with no hook or assigned `forward` that expects it to be called."""
-    return type(module) is kind and not has_hooks(module) and "forward" not in module.__dict__
+def is_customised(layer: nn.Module) -> bool:
+    """Whether this one layer has hooks, or a `forward` that was assigned to it."""
+    return has_hooks(layer) or "forward" in vars(layer)
 
 
-def behaves_as(module: object, kind: type[nn.Module], *methods: str) -> bool:
-    """Whether `module` is a `kind` that overrides neither `forward` nor the other methods, and has no hook."""
-    return (
-        isinstance(module, kind)
-        and all(getattr(type(module), name) is getattr(kind, name) for name in ("forward", *methods))
-        and "forward" not in vars(module)
-        and not has_hooks(module)
-    )
+def _may_skip_call(layer: nn.Module) -> bool:
+    return not (is_customised(layer) or has_global_hooks())
+
+
+def is_stock(layer: object, kind: type[nn.Module]) -> bool:
+    """Whether a call of `layer` would run the `forward` of `kind` and nothing else."""
+    return isinstance(layer, kind) and inherits_forward(type(layer), kind) and _may_skip_call(layer)
+
+
+def offers(layer: object, method: str) -> bool:
+    """Whether a call of `layer` would run the `forward` that its `method` describes and nothing else."""
+    return isinstance(layer, nn.Module) and implements(type(layer), method) and _may_skip_call(layer)
+
+
+def stock_norm(layer: Any) -> nn.BatchNorm1d | None:
+    """The batch norm that is all that a call of `layer` would run, or None."""
+    if not offers(layer, "foldable_norm"):
+        return layer if is_stock(layer, nn.BatchNorm1d) else None
+    norm = layer.foldable_norm()
+    return norm if norm is layer else stock_norm(norm)
+
+
+def is_stock_relu(layer: Any) -> bool:
+    """Whether a ReLU is all that a call of `layer` would run."""
+    return layer.foldable_relu() if offers(layer, "foldable_relu") else is_stock(layer, nn.ReLU)
+
+
+def norm_before_relu(first: object, second: object) -> nn.BatchNorm1d | None:
+    """The batch norm for which ``run_batch_norm(norm, features, relu=True)`` may replace these two layers, or None."""
+    norm = stock_norm(first)
+    return norm if norm is not None and is_stock_relu(second) else None

@@ -1,8 +1,6 @@
 """Batch normalisation over the rows of every process."""
 
-from typing import Any
-
-from torch import nn
+from torch import distributed, nn
 
 from .batch_norm import BatchNorm, SharedBatchNorm1d
 
@@ -21,15 +19,17 @@ class SyncBatchNorm(BatchNorm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        process_group: Any = None,
+        process_group: "distributed.ProcessGroup | None" = None,
     ) -> None:
         nn.Module.__init__(self)
         self.bn = SharedBatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
         self.bn.process_group = process_group
 
     @classmethod
-    def convert_sync_batchnorm(cls, module: nn.Module, process_group: Any = None) -> nn.Module:
-        """Replace each `BatchNorm` in a model by a `SyncBatchNorm` that shares its parameters, and return the model."""
+    def convert_sync_batchnorm(
+        cls, module: nn.Module, process_group: "distributed.ProcessGroup | None" = None
+    ) -> nn.Module:
+        """Replace each `BatchNorm` in a model by one of this class that shares its parameters, and return the model."""
         if not isinstance(module, BatchNorm):
             for name, child in module.named_children():
                 module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
@@ -38,5 +38,6 @@ class SyncBatchNorm(BatchNorm):
         new = cls(old.num_features, old.eps, old.momentum, old.affine, old.track_running_stats, process_group)
         for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked"):
             setattr(new.bn, name, getattr(old, name))
-        new.training, new.bn.training = module.training, old.training
+        new.training = module.training
+        new.bn.training = old.training
         return new

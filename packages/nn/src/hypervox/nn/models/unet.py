@@ -2,8 +2,10 @@
 
 from torch import nn
 
-from ..layers.batch_norm import BatchNorm, normalise_and_rectify
-from ..layers.blocks import BasicBlock, Bottleneck
+from hypervox.kernels.internals import member
+
+from ..layers.batch_norm import BatchNorm
+from ..layers.blocks import BasicBlock, Bottleneck, run_unit
 from ..layers.convolution import Convolution, ConvolutionTranspose
 from ..layers.relu import ReLU
 from ..layers.stacks import cat
@@ -13,8 +15,7 @@ from .stages import Block, initialise, residual_stage
 # Each stage's strided convolution, norm and blocks.
 _DOWN = tuple((f"conv{i}p{2 ** (i - 1)}s2", f"bn{i}", f"block{i}") for i in range(1, 5))
 _UP = tuple((f"convtr{i}p{2 ** (8 - i)}s2", f"bntr{i}", f"block{i + 1}") for i in range(4, 8))
-# Every convolution and norm that `relu` follows.
-UNITS = [("conv0p1s1", "bn0"), *(names[:2] for names in _DOWN + _UP)]
+_STEM = ("conv0p1s1", "bn0")
 
 
 class MinkUNetBase(nn.Module):
@@ -34,7 +35,8 @@ class MinkUNetBase(nn.Module):
         self.D = D
         self.conv0p1s1 = Convolution(in_channels, self.INIT_DIM, 5, dimension=D)
         self.bn0 = BatchNorm(self.INIT_DIM)
-        width, skips = self.INIT_DIM, []
+        width = self.INIT_DIM
+        skips = []
         for (conv, norm, blocks), planes, count in zip(_DOWN + _UP, self.PLANES, self.LAYERS, strict=True):
             if (conv, norm, blocks) in _DOWN:
                 skips.append(width)
@@ -50,16 +52,21 @@ class MinkUNetBase(nn.Module):
         self.relu = ReLU(inplace=True)
         initialise(self)
 
-    def _unit(self, x: SparseTensor, conv: str, norm: str) -> SparseTensor:
-        return normalise_and_rectify(getattr(self, norm), self.relu, getattr(self, conv)(x))
+    def _unit(self, conv: str, norm: str) -> list[nn.Module]:
+        return [member(self, conv), member(self, norm), member(self, "relu")]
+
+    def foldable_layers(self) -> list[nn.Module]:
+        """Each convolution outside the blocks, with the norm and the ReLU that follow it, for `fuse`."""
+        return [layer for conv, norm, *_ in (_STEM, *_DOWN, *_UP) for layer in self._unit(conv, norm)]
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        x, skips = self._unit(x, *UNITS[0]), []
+        x = run_unit(self._unit(*_STEM), x)
+        skips = []
         for conv, norm, blocks in _DOWN:
             skips.append(x)
-            x = getattr(self, blocks)(self._unit(x, conv, norm))
+            x = getattr(self, blocks)(run_unit(self._unit(conv, norm), x))
         for conv, norm, blocks in _UP:
-            x = getattr(self, blocks)(cat(self._unit(x, conv, norm), skips.pop()))
+            x = getattr(self, blocks)(cat(run_unit(self._unit(conv, norm), x), skips.pop()))
         return self.final(x)
 
 

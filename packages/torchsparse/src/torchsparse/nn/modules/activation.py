@@ -1,9 +1,8 @@
 """Nonlinearities."""
 
-from typing import Any
-
 from torch import nn
 
+from ...tensor import SparseTensor
 from .. import functional
 
 __all__ = ["LeakyReLU", "ReLU", "SiLU"]
@@ -12,7 +11,7 @@ __all__ = ["LeakyReLU", "ReLU", "SiLU"]
 class ReLU(nn.ReLU):
     """`torch.nn.ReLU` on the features."""
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: SparseTensor) -> SparseTensor:  # type: ignore[override]
         return functional.relu(input, self.inplace)
 
     def foldable_relu(self) -> bool:
@@ -23,12 +22,12 @@ class ReLU(nn.ReLU):
 class LeakyReLU(nn.LeakyReLU):
     """`torch.nn.LeakyReLU` on the features."""
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: SparseTensor) -> SparseTensor:  # type: ignore[override]
         return functional.leaky_relu(input, self.negative_slope, self.inplace)
 
 
 class SiLU(nn.SiLU):
     """`torch.nn.SiLU` on the features."""
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: SparseTensor) -> SparseTensor:  # type: ignore[override]
         return functional.silu(input, self.inplace)
