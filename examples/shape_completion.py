@@ -24,11 +24,11 @@ def view_and_solid(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def batch(size: int, rng: np.random.Generator) -> list[nn.SparseTensor]:
-    """The views and the solids. They share a manager, so that their cells can be compared."""
-    manager, tensors = nn.CoordinateManager(3), []
+    """The views and the solids."""
+    tensors = []
     for samples in zip(*(view_and_solid(rng) for _ in range(size)), strict=True):
         cells = torch.from_numpy(batch_coordinates(samples))
-        tensors.append(nn.SparseTensor(torch.ones(len(cells), 1), cells, coordinate_manager=manager))
+        tensors.append(nn.SparseTensor(torch.ones(len(cells), 1), cells))
     return tensors
 
 
@@ -44,7 +44,8 @@ def unit(convolution: nn.ConvolutionBase) -> torch.nn.Module:
 class Completion(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.stem, self.prune = unit(nn.Convolution(1, WIDTHS[0], kernel_size=3, dimension=3)), nn.Pruning()
+        self.stem = unit(nn.Convolution(1, WIDTHS[0], kernel_size=3, dimension=3))
+        self.prune = nn.Pruning()
         self.downs, self.splits, self.mixers, self.judges = (torch.nn.ModuleList() for _ in range(4))
         for fine, coarse in itertools.pairwise(WIDTHS):
             self.downs.append(unit(nn.Convolution(fine, coarse, kernel_size=2, stride=2, dimension=3)))
@@ -57,7 +58,9 @@ class Completion(torch.nn.Module):
         self, view: nn.SparseTensor, solid: nn.SparseTensor | None = None
     ) -> tuple[nn.SparseTensor, torch.Tensor]:
         """The completed shape, and the loss if the true solid is given."""
-        x, skips, loss = self.stem(view), [], torch.zeros(())
+        x = self.stem(view)
+        skips = []
+        loss = torch.zeros(())
         for down in self.downs:
             skips.append(x)
             x = down(x)
@@ -83,7 +86,8 @@ def iou(net: Completion, view: nn.SparseTensor, solid: nn.SparseTensor) -> float
 def main(seed: int = 0, steps: int = 120) -> None:
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    net, held_out = Completion(), batch(32, rng)
+    net = Completion()
+    held_out = batch(32, rng)
     print(f"held-out IoU before training: {iou(net, *held_out):.2f}")
 
     optimizer = torch.optim.Adam(net.parameters())

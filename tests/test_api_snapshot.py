@@ -1,11 +1,8 @@
 """The public names change only on purpose, and each is documented."""
 
-import importlib
 import inspect
 import subprocess
 import sys
-
-import pytest
 
 from tools.api import public_names
 from tools.workspace import ROOT, packages
@@ -23,12 +20,6 @@ def test_the_snapshot_is_current():
     command = [sys.executable, "-m", "tools.api.snapshot", "--check"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, f"If you meant this change, run `nox -s api`.\n{result.stderr}"
-
-
-def test_no_snapshot_is_taken_of_renamed_classes():
-    importlib.import_module("MinkowskiEngine")
-    with pytest.raises(RuntimeError, match="already imported"):
-        public_names.snapshot()
 
 
 def test_every_package_has_public_names():

@@ -5,7 +5,6 @@ import functools
 import importlib
 import inspect
 import re
-import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -80,7 +79,7 @@ def _literal(value: Any) -> str:
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if inspect.isclass(value) or inspect.isroutine(value):
-        return value.__qualname__.rpartition(".")[2]  # A front end may change `__name__`.
+        return value.__name__
     if isinstance(value, set | frozenset):
         return f"{{{', '.join(sorted(map(_literal, value)))}}}"
     return "..." if re.match(r"<.*>$", repr(value)) else repr(value)
@@ -107,8 +106,6 @@ def signature(thing: Any) -> str | None:
 
 def snapshot() -> str:
     """One line for each public name, method, property and enumeration member."""
-    if loaded := [package.module for package in packages() if package.is_front_end and package.module in sys.modules]:
-        raise RuntimeError(f"{loaded[0]} is already imported, and may have changed the native classes")
 
     def line(name: str, thing: Any) -> str:
         parameters = signature(thing)

@@ -11,6 +11,7 @@ import MinkowskiEngine as ME
 from hypervox import nn
 from MinkowskiEngine.MinkowskiConvolution import MinkowskiConvolutionBase
 from MinkowskiEngine.MinkowskiFunctional import _wrap_tensor
+from MinkowskiEngine.modules import resnet_block, senet_block
 
 
 @pytest.fixture
@@ -119,6 +120,14 @@ def test_native_objects_count_as_their_counterparts():
     assert isinstance(ME.MinkowskiReLU(), ME.MinkowskiModuleBase)
     assert not isinstance(nn.ConvolutionTranspose(1, 1, 1, dimension=1), ME.MinkowskiConvolution)
     assert not isinstance(ME.MinkowskiChannelwiseConvolution(1, 1, dimension=1), ME.MinkowskiDepthwiseConvolution)
+
+
+def test_blocks_are_made_of_minkowski_layers():
+    blocks = torch.nn.Sequential(resnet_block.Bottleneck(4, 1, dimension=1), senet_block.SEBasicBlock(4, 4, D=1))
+    blocks = ME.MinkowskiSyncBatchNorm.convert_sync_batchnorm(blocks)
+    assert not [
+        layer for layer in blocks.modules() if type(layer).__name__ in nn.__all__ and "hypervox" in str(type(layer))
+    ]
 
 
 def test_minus_one_means_not_given():

@@ -1,6 +1,7 @@
 """Contradictory arguments, assigned features, and layers of one channel."""
 
 import functools
+import inspect
 import warnings
 
 import numpy as np
@@ -129,3 +130,9 @@ def test_given_features_are_checked():
             change()
     with pytest.raises(ValueError, match="rows, channels"):
         x + torch.ones(4, 30, 2)
+
+
+def test_no_signature_marks_a_missing_argument_by_a_number():
+    kinds = [kind for kind in map(vars(nn).get, nn.__all__) if isinstance(kind, type)]
+    defaults = [(kind, *entry) for kind in kinds for entry in inspect.signature(kind.__init__).parameters.items()]
+    assert [(kind, name) for kind, name, parameter in defaults if parameter.default == -1] == []

@@ -61,10 +61,10 @@ def _convolving(transposed: bool) -> Any:
         out_coordinate_map_key: CoordinateMapKey | None = None,
         coordinate_manager: CoordinateManager | None = None,
     ) -> Tensor:
-        x, key = _sparse(input_features, in_coordinate_map_key, coordinate_manager), out_coordinate_map_key
-        return _filling(
-            key, functional.convolution(x, kernel_weights, kernel_generator, None, key, transposed=transposed)
-        )
+        x = _sparse(input_features, in_coordinate_map_key, coordinate_manager)
+        key = out_coordinate_map_key
+        out = functional.convolution(x, kernel_weights, kernel_generator, None, key, transposed=transposed)
+        return _filling(key, out)
 
     return staticmethod(forward)
 
@@ -79,7 +79,8 @@ def _pooling(transposed: bool) -> Any:
         out_coordinate_map_key: CoordinateMapKey | None = None,
         coordinate_manager: CoordinateManager | None = None,
     ) -> Tensor:
-        x, key = _sparse(input_features, in_coordinate_map_key, coordinate_manager), out_coordinate_map_key
+        x = _sparse(input_features, in_coordinate_map_key, coordinate_manager)
+        key = out_coordinate_map_key
         mode = PoolingMode.LOCAL_SUM_POOLING if transposed else pooling_mode
         return _filling(key, functional.pool(x, kernel_generator, mode, key, transposed=transposed))
 

@@ -53,7 +53,10 @@ class Counterpart(abc.ABC):  # noqa: B024
     """
 
     def __init_subclass__(cls, renamed: Mapping[str, str | None] | None = None, **attributes: object) -> None:
-        if _native_base(cls) is None or "__init__" in vars(cls):
+        native = _native_base(cls)
+        if native is not None and cls.__doc__ is None:
+            cls.__doc__ = native.__doc__
+        if native is None or "__init__" in vars(cls):
             super().__init_subclass__(**attributes)
         else:
             cls.__init__ = _translating(cls.__init__, renamed or {}, attributes)  # type: ignore[method-assign]

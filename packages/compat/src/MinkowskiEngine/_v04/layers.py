@@ -89,7 +89,8 @@ class _Windowed(torch.nn.Module):
             torch.tensor(sizes, dtype=torch.int32, device="cpu")
             for sizes in (shape.kernel_size, shape.kernel_stride, shape.kernel_dilation)
         )
-        self.kernel_volume, self.has_bias = shape.kernel_volume, getattr(self, "bias", None) is not None
+        self.kernel_volume = shape.kernel_volume
+        self.has_bias = getattr(self, "bias", None) is not None
 
     def forward(self, input: nn.SparseTensor, coords: Any = None, *, coordinates: Any = None) -> nn.SparseTensor:
         target = coordinates if coords is None else coords
@@ -97,8 +98,9 @@ class _Windowed(torch.nn.Module):
 
 
 class _Convolving(_Windowed):
-    # `fuse` looks for both on one class.
-    forward, forward_folded = _Windowed.forward, nn.ConvolutionBase.forward_folded
+    # `fuse` trusts `forward_folded` only where the class that defines `forward` defines it too.
+    forward = _Windowed.forward
+    forward_folded = nn.ConvolutionBase.forward_folded
 
 
 class MinkowskiConvolution(_Convolving, _Convolution, nn.Convolution):  # type: ignore[misc]

@@ -64,7 +64,9 @@ class SparseCollation:
     """`batch_sparse_collate` of the leading samples that fit in `limit_numpoints` rows, and always of the first."""
 
     def __init__(self, limit_numpoints: int = -1, dtype: torch.dtype = torch.int32, device: Device = None) -> None:
-        self.limit_numpoints, self.dtype, self.device = limit_numpoints, dtype, device
+        self.limit_numpoints = limit_numpoints
+        self.dtype = dtype
+        self.device = device
 
     def __call__(self, list_data: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
         totals = itertools.accumulate(len(sample[0]) for sample in list_data)

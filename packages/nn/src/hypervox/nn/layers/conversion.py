@@ -54,7 +54,8 @@ class ToSparseTensor(SparseModule):
 
     def __init__(self, remove_zeros: bool = True, coordinates: Tensor | None = None) -> None:
         super().__init__()
-        self.remove_zeros, self.coordinates = remove_zeros, coordinates
+        self.remove_zeros = remove_zeros
+        self.coordinates = coordinates
 
     def forward(self, input: TensorField | Tensor) -> SparseTensor:
         if isinstance(input, TensorField):

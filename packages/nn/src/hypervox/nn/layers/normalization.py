@@ -51,7 +51,8 @@ class _SampleNorm(SparseModule):
 
     def __init__(self, num_features: int) -> None:
         super().__init__()
-        self.num_features, self.eps = num_features, self._EPS
+        self.num_features = num_features
+        self.eps = self._EPS
         self.weight = nn.Parameter(torch.ones(1, num_features))
         self.bias = nn.Parameter(torch.zeros(1, num_features))
         self.reset_parameters()
@@ -87,7 +88,9 @@ class GroupNorm(SparseModule):
         super().__init__()
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"{num_channels} channels do not divide into {num_groups} groups")
-        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        self.num_groups = num_groups
+        self.num_channels = num_channels
+        self.eps = eps
         self.weight = nn.Parameter(torch.ones(num_channels)) if affine else None
         self.bias = nn.Parameter(torch.zeros(num_channels)) if affine else None
 

@@ -44,7 +44,10 @@ class PointConvolution(SparseModule):
             raise ValueError(f"radius must be positive and finite, not {radius}")
         if min(in_channels, out_channels, dimension, basis_size, 1 if k is None else k) < 1:
             raise ValueError("the channels, k, dimension and basis_size must be positive")
-        self.in_channels, self.radius, self.k, self.dimension = in_channels, radius, k, dimension
+        self.in_channels = in_channels
+        self.radius = radius
+        self.k = k
+        self.dimension = dimension
         self.basis = nn.Sequential(nn.Linear(dimension, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, basis_size))
         self.linear = nn.Linear(basis_size * in_channels, out_channels, bias)
 
@@ -56,11 +59,11 @@ class PointConvolution(SparseModule):
             if self.dimension != field.D:
                 raise ValueError(f"the layer has dimension {self.dimension}, but its input has {field.D}")
         dtype = self.linear.weight.dtype
-        features, source, target = as_float(input.F, dtype), input.points, queries.points
+        features = as_float(input.F, dtype)
         if features.shape[1] != self.in_channels:
             raise ValueError(f"the features have {features.shape[1]} channels, but the layer takes {self.in_channels}")
-        near = neighbours(source, target, radius=self.radius, k=self.k)
-        weights = self.basis((near.offsets(source, target) / (self.radius or 1)).to(dtype))
+        near = neighbours(input.points, queries.points, radius=self.radius, k=self.k)
+        weights = self.basis((near.offsets(input.points, queries.points) / (self.radius or 1)).to(dtype))
         means = [kernels.gather_reduce(features, near.index, near.starts, "mean", weights=w) for w in weights.unbind(1)]
         return queries.with_features(self.linear(kernels.concatenate(means)))
 

@@ -57,7 +57,8 @@ class Sinusoidal(SparseModule):
 
     def __init__(self, in_channel: int, out_channel: int) -> None:
         super().__init__()
-        self.in_channel, self.out_channel = in_channel, out_channel
+        self.in_channel = in_channel
+        self.out_channel = out_channel
         self.kernel = nn.Parameter(torch.rand(in_channel, out_channel))
         self.bias = nn.Parameter(torch.rand(1, out_channel))
         self.coef = nn.Parameter(torch.rand(1, out_channel))

@@ -45,7 +45,10 @@ class LeakyIntegrateAndFire(SparseModule):
             raise ValueError(f"decay must be from 0 to 1, and between them if it is learnt, not {decay}")
         if not (threshold > 0 and slope > 0):
             raise ValueError(f"threshold and slope must be positive, not {threshold} and {slope}")
-        self.decay, self.threshold, self.axis, self.slope = decay, threshold, axis, slope
+        self.decay = decay
+        self.threshold = threshold
+        self.axis = axis
+        self.slope = slope
         self.decay_logits = None if channels is None else nn.Parameter(torch.full((channels,), float(decay)).logit())
 
     def _kept(self, gaps: Tensor, channels: int) -> Tensor:
@@ -58,10 +61,13 @@ class LeakyIntegrateAndFire(SparseModule):
 
     def forward(self, input: SparseTensor) -> SparseTensor:
         require_kind(input, SparseTensor, "a spiking layer")
-        given, lines = as_float(input.F, torch.get_default_dtype()), timelines(input.cells, self.axis)
+        given = as_float(input.F, torch.get_default_dtype())
+        lines = timelines(input.cells, self.axis)
         currents = take_rows(given.to(torch.promote_types(given.dtype, torch.float32)), lines.order)
-        kept, counts = self._kept(lines.gaps.to(currents.dtype), given.shape[1]), lines.counts or [0]
-        potentials, left = [], currents.new_zeros(counts[0], given.shape[1])
+        kept = self._kept(lines.gaps.to(currents.dtype), given.shape[1])
+        counts = lines.counts or [0]
+        left = currents.new_zeros(counts[0], given.shape[1])
+        potentials = []
         for current, share in zip(currents.split(counts), kept.split(counts), strict=True):
             potentials.append(torch.addcmul(current, left[: len(current)], share))
             left = potentials[-1].masked_fill(potentials[-1] >= self.threshold, 0)

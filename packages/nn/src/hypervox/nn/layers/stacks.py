@@ -23,9 +23,8 @@ def _features(tensors: Sequence[Any]) -> tuple[Any, list[Tensor]]:
 
 
 def _mean(parts: list[Tensor]) -> Tensor:
-    return functools.reduce(kernels.add, [part if part.is_floating_point() else part.long() for part in parts]) / len(
-        parts
-    )
+    numbers = [part if part.is_floating_point() else part.long() for part in parts]
+    return functools.reduce(kernels.add, numbers) / len(parts)
 
 
 def cat(*tensors: Self | Sequence[Self]) -> Self:
@@ -56,26 +55,26 @@ def var(*tensors: Self | Sequence[Self]) -> Self:
 class StackCat(nn.Sequential):
     """Gives the input to each of its modules, and joins their channels."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: TensorBase) -> TensorBase:
         return cat([module(x) for module in self])
 
 
 class StackSum(nn.Sequential):
     """Gives the input to each of its modules, and adds their results."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: TensorBase) -> TensorBase:
         return sum([module(x) for module in self])
 
 
 class StackMean(nn.Sequential):
     """Gives the input to each of its modules, and averages their results."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: TensorBase) -> TensorBase:
         return mean([module(x) for module in self])
 
 
 class StackVar(nn.Sequential):
     """Gives the input to each of its modules, and takes the biased variance of their results."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: TensorBase) -> TensorBase:
         return var([module(x) for module in self])

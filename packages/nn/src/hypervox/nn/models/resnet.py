@@ -37,7 +37,8 @@ class ResNetBase(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, D: int = 3) -> None:
         super().__init__()
-        self.D, width = D, self.INIT_DIM
+        self.D = D
+        width = self.INIT_DIM
         self.conv1 = nn.Sequential(
             Convolution(in_channels, width, 3, 2, dimension=D),
             InstanceNorm(width),

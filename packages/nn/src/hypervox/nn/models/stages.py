@@ -14,7 +14,8 @@ Block = type[BasicBlock] | type[Bottleneck]
 def residual_stage(
     block: Block, inplanes: int, planes: int, count: int, dimension: int, stride: int = 1
 ) -> nn.Sequential:
-    width, shortcut = planes * block.expansion, None
+    width = planes * block.expansion
+    shortcut = None
     if stride != 1 or inplanes != width:
         shortcut = nn.Sequential(Convolution(inplanes, width, 1, stride, dimension=dimension), BatchNorm(width))
     first = block(inplanes, planes, stride=stride, downsample=shortcut, dimension=dimension)

@@ -34,7 +34,8 @@ def _traced_corner(given: Tensor, steps: list[int]) -> Tensor:
 def _places(found: Cells, corner: Sequence[int] | Tensor, steps: list[int], corner_name: str) -> Tensor:
     """The batch index and the place in the box of each cell."""
     cells = found.coordinates.long()
-    shifted, scale = cells - torch.nn.functional.pad(_as_row(corner, cells), (1, 0)), cells.new_tensor([1, *steps])
+    shifted = cells - torch.nn.functional.pad(_as_row(corner, cells), (1, 0))
+    scale = cells.new_tensor([1, *steps])
     shown = "" if isinstance(corner, Tensor) else f" {list(corner)}"
     require((shifted >= 0).all(), f"a cell lies before the corner{shown} of the box: give a lower {corner_name}")
     places = shifted // scale
@@ -80,9 +81,9 @@ def to_dense(
 def to_coo(
     found: Cells, features: Tensor, low: PerAxis | None, high: PerAxis | None, contract: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    steps, cells = _steps(found, contract), found.coordinates
+    steps = _steps(found, contract)
     if low is None:
-        least = cells[:, 1:].amin(0).tolist() if len(cells) else [0] * len(steps)
+        least = found.coordinates[:, 1:].amin(0).tolist() if found.rows else [0] * len(steps)
         low = [value - value % step for value, step in zip(least, steps, strict=True)]
     corner = _corner(low, steps, "min_coords")
     places = _places(found, corner, steps, "min_coords")

@@ -58,7 +58,8 @@ def check_coordinates(coordinates: Tensor, dimension: int | None = None, name: s
     if not isinstance(coordinates, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, not {type(coordinates).__name__}")
     if coordinates.dim() != 2 or coordinates.shape[1] < 2 or dimension not in (None, coordinates.shape[1] - 1):
-        shape, columns = tuple(coordinates.shape), "1 + dimension" if dimension is None else dimension + 1
+        shape = tuple(coordinates.shape)
+        columns = "1 + dimension" if dimension is None else dimension + 1
         raise ValueError(f"{name} must have the shape (rows, {columns}), batch index first, not {shape}")
 
 

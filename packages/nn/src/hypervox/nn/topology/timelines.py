@@ -29,22 +29,26 @@ class Timelines(NamedTuple):
     gaps: Tensor
 
 
+def _scattered(values: Tensor, places: Tensor) -> Tensor:
+    return torch.empty_like(values).scatter_(0, places, values)
+
+
 def _timelines(cells: Cells, axis: int) -> Timelines:
     columns = [column for column in range(1 + cells.dimension) if column != 1 + axis]
     keys = cells.coordinates[:, [*columns, 1 + axis]]
     by_line = kernels.cell_set(keys).order.long()
-    keys, turns = keys[by_line], torch.arange(cells.rows, device=by_line.device)
+    keys = keys[by_line]
+    turns = torch.arange(cells.rows, device=by_line.device)
     opens = (keys[:, :-1] != keys.roll(1, 0)[:, :-1]).any(1) | (turns == 0)
-    lines, starts, times = opens.cumsum(0) - 1, turns[opens], keys[:, -1].long()
-    ranks, lengths = turns - starts[lines], torch.bincount(lines)
+    lines = opens.cumsum(0) - 1
+    ranks = turns - turns[opens][lines]  # Each cell's place within its line.
     counts = torch.bincount(ranks)
-    packed = (counts.cumsum(0) - counts)[ranks] + lengths.argsort(descending=True, stable=True).argsort()[lines]
+    longest_first = torch.bincount(lines).argsort(descending=True, stable=True).argsort()
+    packed = (counts.cumsum(0) - counts)[ranks] + longest_first[lines]
+    times = keys[:, -1].long()
     gaps = (times - times.roll(1)).masked_fill(opens, 0).float() / cells.spacing[axis]
-    order, places, packed_gaps = (
-        torch.empty_like(values).scatter_(0, where, values)
-        for where, values in ((packed, by_line.int()), (by_line, packed.int()), (packed, gaps))
-    )
-    return Timelines(order, places, counts.tolist(), packed_gaps)
+    order = _scattered(by_line.int(), packed)
+    return Timelines(order, _scattered(packed.int(), by_line), counts.tolist(), _scattered(gaps, packed))
 
 
 def timelines(cells: Cells, axis: int = 0) -> Timelines:
