@@ -7,15 +7,17 @@ use_directory_urls: false  # So that the built pages open from a folder, with no
 nav:
   - Home: index.md
   - Install: install.md
+  - Tutorial: tutorial.md
   - Networks:
       - Concepts: concepts.md
       - Attention, points and spikes: layers.md
-      - Topology: topology.md
+      - Writing a layer: topology.md
       - PyTorch: pytorch.md
       - Deployment: deployment.md
       - CUDA: cuda.md
   - Migration:
       - MinkowskiEngine: migration.md
+      - Managers and keys: managers.md
       - spconv: spconv.md
       - torchsparse: torchsparse.md
   - Labelling:
@@ -31,6 +33,7 @@ nav:
       - Superpoints and hierarchies: hierarchies.md
       - HDF5 and safe writing: hdf5.md
   - Project:
+      - Changelog: changelog.md
       - Benchmarks: benchmarks.md
       - Architecture: architecture.md
       - Contributing: contributing.md

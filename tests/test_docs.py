@@ -8,7 +8,7 @@ import pytest
 
 from tools.workspace import ROOT, packages
 
-READMES = [ROOT / "README.md", *sorted(ROOT.glob("packages/*/README.md"))]
+READMES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("packages/*/README.md"))]
 PAGES = [*READMES, *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 
@@ -49,7 +49,6 @@ def test_links_lead_to_files(page):
 
 @pytest.mark.parametrize("package", packages(), ids=lambda package: package.name)
 def test_docstring_examples(package):
-    """Each package has a process of its own, in which no front end above it has been imported."""
     command = [sys.executable, "-m", "tools.manual.doctests", package.name]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stdout + result.stderr

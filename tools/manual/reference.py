@@ -1,6 +1,6 @@
-"""A MkDocs hook, which adds a reference page for each public module in `packages/`.
+"""A MkDocs hook, which adds the changelog, and a reference page for each public module in `packages/`.
 
-The sources are read and never imported, so no front end can change what the native pages say.
+The sources are read and never imported, so the manual builds without torch or a compiler.
 """
 
 import re
@@ -16,7 +16,7 @@ from mkdocs.structure.files import File, Files
 
 sys.path.insert(0, str(Path(__file__).parents[2]))  # MkDocs loads a hook as a lone file.
 
-from tools.workspace import packages
+from tools.workspace import ROOT, packages
 
 _SOURCES = [str(package.folder / "src") for package in packages()]
 _pages: dict[str, str] = {}
@@ -56,6 +56,19 @@ def _origin(name: str, known: griffe.ModulesCollection) -> str:
     return name if source == name else _origin(source, known)
 
 
+def _native_base(name: str, known: griffe.ModulesCollection) -> str | None:
+    """The native class that describes a front end's class, if that has no description of its own."""
+    module, _, last = name.rpartition(".")
+    try:
+        thing = known[module].members[last]
+    except (KeyError, ValueError):
+        return None
+    if not isinstance(thing, griffe.Class) or thing.docstring:
+        return None
+    bases = [base.canonical_path for base in thing.bases if isinstance(base, griffe.Expr)]
+    return next((base for base in bases if base.startswith("hypervox.")), None)
+
+
 def _native_pages(module: str, exports: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
     yield module, f"# `{module}`\n\n::: {module}\n    options: {{show_root_heading: false}}\n"
     for name in exports[module]:
@@ -74,6 +87,8 @@ def _front_end_blocks(
             below.append(origin)
         elif origin.startswith("hypervox."):
             rows.append(f"| `{name}` | [`{origin}`][{origin}] |")
+        elif base := _native_base(origin, known):
+            rows.append(f"| `{name}` | A subclass of [`{base}`][{base}] |")
         elif origin in described or origin.rpartition(".")[0] not in exports:
             rows.append(f"| `{name}` | `{described.get(origin, origin)}` |")
         else:
@@ -116,5 +131,7 @@ def on_config(config: MkDocsConfig) -> None:
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
+    changes = (ROOT / "CHANGELOG.md").read_text("utf-8").replace("](docs/", "](")
+    files.append(File.generated(config, "changelog.md", content=changes))
     for module, text in _pages.items():
         files.append(File.generated(config, f"reference/{module}.md", content=text))
