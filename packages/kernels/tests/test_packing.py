@@ -1,9 +1,12 @@
-"""A snapshot is packed once, and the weight that it was taken from is never stale."""
+"""A weight that is kept packed is packed once, and is never stale."""
+
+import weakref
 
 import pytest
 import torch
 
 from hypervox import kernels
+from hypervox.kernels.cpu.packing import packed_form
 from packages.kernels.tests.test_convolution import CUBE, brute_table, implementation, narrow_tiles, oracle, random_set
 
 
@@ -26,17 +29,17 @@ def draw(dtype=torch.float32):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16])
-def test_a_snapshot_follows_maps_instruction_sets_and_conversions(agrees, dtype):
-    snapshot = kernels.keep_packed(draw(dtype))
+def test_a_weight_follows_maps_instruction_sets_and_conversions(agrees, dtype):
+    weight = kernels.keep_packed(draw(dtype))
     for name in 2 * narrow_tiles("bfloat16"):
         with implementation(name):
-            assert agrees(snapshot) and agrees(snapshot, mirrored=True) and agrees(snapshot)
-    snapshot[3].neg_()
-    assert agrees(snapshot)
+            assert agrees(weight) and agrees(weight, mirrored=True) and agrees(weight)
+    weight[3].neg_()
+    assert agrees(weight)
     for _ in range(3):  # The allocator may hand the first address out again.
-        snapshot.data = draw(dtype)
-        snapshot.data = draw(dtype)
-        assert agrees(snapshot)
+        weight.data = draw(dtype)
+        weight.data = draw(dtype)
+        assert agrees(weight)
 
 
 def fused_step(weight):
@@ -45,24 +48,33 @@ def fused_step(weight):
 
 
 @pytest.mark.parametrize("edit", [fused_step, lambda w: w.data[5, 6, 7].add_(1), lambda w: w.detach().numpy().fill(2)])
-def test_an_untraced_edit_reaches_the_weight_and_leaves_the_snapshot(agrees, edit):
+def test_an_edit_that_torch_does_not_count_is_followed(agrees, edit):
     weight = torch.nn.Parameter(draw().contiguous())
-    before = weight.detach().clone()
-    snapshot = kernels.keep_packed(weight)
-    assert agrees(weight) and agrees(snapshot)
-    edit(weight)
-    assert not torch.equal(weight, before) and agrees(weight)
-    assert torch.equal(snapshot, before) and agrees(snapshot)
+    assert kernels.keep_packed(weight) is weight
+    for _ in range(2):
+        assert agrees(weight)
+        edit(weight)
+        assert agrees(weight)
 
 
-def test_a_snapshot_is_packed_once(agrees):
-    snapshot = kernels.keep_packed(draw())
-    assert agrees(snapshot)
-    snapshot.data.neg_()  # Forbidden, and so a way to see that it is not read again.
-    assert not agrees(snapshot)
+def test_a_weight_that_shares_memory_with_numpy_is_followed(agrees):
+    values = draw().numpy()
+    weight = kernels.keep_packed(torch.from_numpy(values))
+    assert agrees(weight)
+    values *= -1
+    assert agrees(weight)
 
 
-def test_a_snapshot_taken_in_inference_mode_counts_edits(agrees):
+def test_a_weight_is_packed_once_and_not_kept_alive(agrees):
+    weight = kernels.keep_packed(draw())
+    kept = packed_form(weight)[1]
+    assert agrees(weight) and agrees(weight) and packed_form(weight)[1] is kept is not None
+    reference = weakref.ref(weight)
+    del weight
+    assert reference() is None
+
+
+def test_an_inference_tensor_is_followed(agrees):
     with torch.inference_mode():
-        snapshot = kernels.keep_packed(draw())
-        assert agrees(snapshot) and agrees(snapshot.neg_())
+        weight = kernels.keep_packed(draw())
+        assert agrees(weight) and agrees(weight.neg_())

@@ -22,7 +22,7 @@ def convolution(
 ) -> Tensor:
     dtype = storage_type(features.dtype)
     out = empty((len(parts[0] if parts else features), weight.shape[2]), dtype)
-    weights = array(weight.to(dtype), any_strides=True)
+    weights, kept = packed_form(weight)
     _native.convolve(
         array(features, dtype),
         weights[::-1] if mirrored else weights,
@@ -33,7 +33,7 @@ def convolution(
         BLOCK_ROWS,
         view(out),
         torch.get_num_threads(),
-        None if mirrored else packed_form(weight),
+        None if mirrored else kept,
     )
     return out.to(features.dtype)
 

@@ -1,42 +1,40 @@
 """Weights that are packed for the C++ tiles once, and not at each call."""
 
-from typing import NamedTuple
+import threading
 
-import torch
+import numpy as np
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import _native, internals
+from .. import _native
+from .._changes import stamp_of
+from .buffers import array, storage_type
 
-
-class _Packed(NamedTuple):
-    stamp: tuple[object, ...]  # Changes with any edit or conversion that torch knows of.
-    weights: object  # The packed form, which the C++ fills in.
-    storage: torch.UntypedStorage  # Held, so that no other can take its address.
-
-
-_kept = WeakIdKeyDictionary()
+_kept = WeakIdKeyDictionary()  # For each weight: its stamp, and what `packed_form` gave then.
+_lock = threading.Lock()  # Torch would move a weight whose address one thread takes while another stamps it.
 
 
 def keep_packed(weight: Tensor) -> Tensor:
-    """Return a read-only snapshot of a weight for inference, which `convolution` on a CPU packs only once.
+    """Let `convolution` on a CPU keep the packed form of this very tensor, for inference, and return the tensor.
 
-    `weight` itself is still packed at each call, so it follows every change. A fused optimizer, `.data` and NumPy all
-    write without a trace, and proving a tensor unchanged takes longer than packing it. Never write to the snapshot:
-    take another.
+    It is packed again after any write, also one by a fused optimizer or through `.data`. A tensor that shares its
+    memory with NumPy, a file or another process could change unseen, so it is still packed at each call.
     """
-    with torch.inference_mode(False):  # An inference tensor would count no edits.
-        snapshot = weight.detach().clone()
-    _kept[snapshot] = None
-    return snapshot
+    _kept.setdefault(weight, (None, None))
+    return weight
 
 
-def packed_form(weight: Tensor) -> object:
-    """Where the C++ keeps the packed form of a snapshot. None for any other weight."""
+def packed_form(weight: Tensor) -> tuple[np.ndarray, object]:
+    """The weight's values, and the place where the C++ keeps them packed, or None if it should not."""
     if weight not in _kept:
-        return None
-    stamp = (internals.edit_count(weight), weight.data_ptr(), weight.dtype, weight.shape, weight.stride())
-    packed = _kept[weight]
-    if packed is None or packed.stamp != stamp:
-        packed = _kept[weight] = _Packed(stamp, _native.KeptWeights(), weight.untyped_storage())
-    return packed.weights
+        return _values(weight), None
+    with _lock:
+        stamp, form = _kept[weight]
+        if stamp is None or stamp != stamp_of([weight]):
+            form = _values(weight), _native.KeptWeights()
+            _kept[weight] = stamp_of([weight]), form  # Only now, since taking the weight's address changes its stamp.
+    return form
+
+
+def _values(weight: Tensor) -> np.ndarray:
+    return array(weight.to(storage_type(weight.dtype)), any_strides=True)
