@@ -13,16 +13,12 @@ from .int8.weights import Int8Weights
 from .ops.batch_norm import batch_norm
 from .ops.convolution import convolution
 from .ops.gather_reduce import gather_reduce
-from .ops.generate import generate
 from .ops.groups import group_reduce, group_softmax
-from .ops.kernel_map import kernel_map
+from .ops.maps import kernel_map, lookup, neighbour_table
 from .ops.near_points import near_points
-from .ops.neighbour_table import lookup, neighbour_table
 from .ops.rows import add, concatenate, relu
 from .ops.segments import segments
-from .ops.sort_order import cell_set
-from .ops.stride import stride
-from .ops.unique import unique
+from .ops.sets import cell_set, generate, stride, unique
 from .ops.weighted_sums import scatter_sum
 
 __all__ = [

@@ -6,34 +6,33 @@ the one that built their maps.
 
 import contextlib
 import functools
+import importlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
 
 import torch
 
-from ._protocol import Backend
 from ._support import triton_obstacle
 from .internals import mark_constant
 
+_PACKAGES = {"cpp": ".cpu", "reference": ".reference", "triton": ".cuda"}
 _forced: str | None = None
 _chosen: dict[torch.device, str] = {}
 
 
 @functools.cache
-def load_backend(name: str) -> Backend:
-    if name == "cpp":
-        from . import cpu
+def load_backend(name: str) -> ModuleType:
+    """A subpackage with the functions of `reference`, which define the results."""
+    if name not in _PACKAGES:
+        raise ValueError(f"unknown back end {name!r}: choose from {', '.join(_PACKAGES)}")
+    return importlib.import_module(_PACKAGES[name], __package__)
 
-        return cpu
-    if name == "reference":
-        from . import reference
 
-        return reference
-    if name == "triton":
-        from . import cuda
-
-        return cuda
-    raise ValueError(f"unknown back end {name!r}: choose from cpp, reference, triton")
+def on_backend(function: str) -> Callable[..., Any]:
+    """The body of an operator that only calls `function` in the back end that its last argument names."""
+    return lambda *inputs: getattr(load_backend(inputs[-1]), function)(*inputs[:-1])
 
 
 @mark_constant

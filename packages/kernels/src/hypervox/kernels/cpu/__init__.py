@@ -1,6 +1,6 @@
 """The C++ back end."""
 
-# ruff: noqa: F401 (these names make up the `Backend` protocol)
+# ruff: noqa: F401 (every back end has these names)
 from .batch_norm import batch_norm
 from .convolution import convolution, weight_gradient
 from .gather import gather_max, gather_products, gather_sum, reverse_links

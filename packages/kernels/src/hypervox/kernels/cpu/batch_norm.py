@@ -68,46 +68,37 @@ def _normalise(
         return Affine(features, mean, scale, bias).values()
     # A running mean, like the bias, may change in place before the backward pass.
     affine = Affine(features.detach(), mean.clone(), scale, bias.detach().clone())
-    out = _Normalise.apply(features, weight, bias, affine.mean, inverse_std, eps, own_moments, [affine.values()])
+    out = _Normalise.apply(features, weight, bias, affine, inverse_std, eps if own_moments else None)
     note_norm(out, affine)
     return out
 
 
 class _Normalise(torch.autograd.Function):
-    """Attaches the derivative to values that are already computed, and passed in a list to keep them from autograd."""
+    """The values of `affine`, with their derivative. `eps` is given only if the moments are the features' own."""
 
     @staticmethod
     def forward(
-        ctx: Any,
-        features: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        mean: Tensor,
-        inverse_std: Tensor,
-        eps: float,
-        own_moments: bool,
-        values: list[Tensor],
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, affine: Affine, inverse_std: Tensor, eps: float | None
     ) -> Tensor:
         ctx.eps = eps
-        ctx.own_moments = own_moments
-        ctx.save_for_backward(features, weight, mean, inverse_std)
-        return values[0]
+        ctx.save_for_backward(features, weight, affine.mean, inverse_std)
+        return affine.values()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, weight, mean, inverse_std = ctx.saved_tensors
         if torch.is_grad_enabled() or not is_eager(gradient, features):  # Then torch must see every step.
-            moments = None if ctx.own_moments else (mean, inverse_std)
-            return *norm_gradients(gradient, features, weight, moments, ctx.eps), None, None, None, None, None
+            moments = (mean, inverse_std) if ctx.eps is None else None
+            return *norm_gradients(gradient, features, weight, moments, ctx.eps), None, None, None
         packed = array(gradient)
         sums = _native.gradient_sums(array(features), packed, array(mean), torch.get_num_threads())
         total, centred_total = map(torch.from_numpy, sums)
         gain = inverse_std * weight
         found = empty(features.shape, features.dtype)
-        if ctx.own_moments:
+        if ctx.eps is not None:
             share = gain * (-1 / len(features))
             arrays = map(array, (features, mean, share * centred_total * inverse_std**2, share * total))
             _native.input_gradient(*arrays, packed, array(gain), view(found), torch.get_num_threads())
         else:
             torch.mul(gradient, gain, out=found)
-        return found, centred_total * inverse_std, total, None, None, None, None, None
+        return found, centred_total * inverse_std, total, None, None, None

@@ -1,6 +1,6 @@
 """The Triton back end. Importing it imports Triton, so only `load_backend` does."""
 
-# ruff: noqa: F401 (these names make up the `Backend` protocol)
+# ruff: noqa: F401 (every back end has these names)
 from .batch_norm import batch_norm
 from .convolution import convolution
 from .gather import gather_max, gather_sum

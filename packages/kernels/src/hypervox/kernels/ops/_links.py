@@ -5,12 +5,13 @@ is an `(M, K)` table and `starts` is None, or it is flat and output `i` has the 
 negative entry is absent. `reference/gather.py` states what a back end provides.
 """
 
+from types import ModuleType
+
 import torch
 from torch import Tensor
 
 from .._backends import load_backend
 from .._flops import holds_values
-from .._protocol import Backend
 from .._registry import is_traced
 from ..internals import check_value
 
@@ -26,7 +27,7 @@ def wide(dtype: torch.dtype) -> torch.dtype:
     return torch.promote_types(dtype, torch.float32)
 
 
-def load(backend: str, index: Tensor, features: Tensor | None = None) -> Backend:
+def load(backend: str, index: Tensor, features: Tensor | None = None) -> ModuleType:
     if index.numel() > _MAX_ENTRIES:
         raise ValueError(f"the index has {index.numel()} entries; the limit is {_MAX_ENTRIES}")
     return load_backend(backend if features is None or features.is_floating_point() else "reference")

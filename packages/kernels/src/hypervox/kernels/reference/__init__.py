@@ -1,6 +1,10 @@
-"""Every operator in plain torch: the oracle for the fast back ends, and the stand-in where there is none."""
+"""Every operator in plain torch: the oracle for the fast back ends, and the stand-in where there is none.
 
-# ruff: noqa: F401 (these names make up the `Backend` protocol)
+The registered operators call a back end below autograd, with tensors that hold data. Only the back end knows the layout
+of its kernel maps and packed weights. `batch_norm` is no registered operator, and brings its own derivative.
+"""
+
+# ruff: noqa: F401 (every back end has these names)
 from .batch_norm import batch_norm
 from .convolution import convolution, weight_gradient
 from .gather import gather_max, gather_products, gather_sum, reverse_links
