@@ -64,3 +64,18 @@ def test_a_transform_may_return_events_or_none_of_them(folder):
     assert np.array_equal(same[0].voxels.to_dense(), plain[0].voxels.to_dense())
     emptied.save(folder / "cache.h5")
     assert io.collate_detections(io.DetectionDataset.load(folder / "cache.h5"), tensors=False).features.shape == (0, 4)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+def test_off_stored_as_an_unsigned_minus_one(dtype):
+    polarity = np.array([1, -1, 1]).astype(dtype)
+    assert io.Events([0, 1, 2], [0, 0, 0], [0, 0, 0], polarity).p.tolist() == [1, 0, 1]
+    array = np.zeros(3, [(name, dtype) for name in "txyp"])
+    array["p"] = polarity
+    assert io.Events.from_structured(array).p.tolist() == [1, 0, 1]
+
+
+def test_off_stored_as_minus_one_in_a_dat_file(tmp_path):
+    records = np.array([[5, 1 << 28], [6, 0xF << 28], [7, 0]], "<u4")
+    (tmp_path / "a.dat").write_bytes(b"% Version 2\n\x00\x08" + records.tobytes())
+    assert io.read_events(tmp_path / "a.dat").p.tolist() == [1, 0, 0]

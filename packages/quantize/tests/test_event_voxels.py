@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from hypervox.quantize import collate, voxelize_events
+from hypervox.quantize import collate, is_on_event, voxelize_events
 
 SENSOR = (5, 4)
 
@@ -90,3 +90,18 @@ def test_a_sample_of_tonic_with_its_class(sensor_size):
     batch = collate([(voxels, 1), [voxels, 0]])
     assert batch.coordinates.tolist() == [[0, 0, 719, 1279], [1, 0, 719, 1279]]
     assert batch.features.tolist() == [[False, True]] * 2 and batch.labels.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("as_given", [np.asarray, torch.from_numpy, np.float64], ids=["array", "tensor", "widened"])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "u2", "u4", "u8"])
+def test_off_events_stored_as_minus_one(as_given, dtype):
+    zeros = np.zeros(3, int)
+    events = {"t": zeros, "x": zeros, "y": zeros, "p": as_given(np.array([1, -1, -1]).astype(dtype))}
+    assert voxelize_events(events, 1, sensor_size=SENSOR, counts=True).features.tolist() == [[2, 1]]
+
+
+def test_255_beside_0_is_on_and_alone_is_refused():
+    assert is_on_event(np.array([0, 255], np.uint8)).tolist() == [False, True]
+    assert is_on_event(np.array([-1]).astype(np.uint16)).tolist() == [False]
+    with pytest.raises(ValueError, match="may be ON or a wrapped -1"):
+        is_on_event(np.array([255, 255], np.uint8))

@@ -53,6 +53,32 @@ class EventVoxels:
         return torch.as_tensor(self.features).float(), torch.as_tensor(batch_coordinates([self.coordinates]))
 
 
+def is_on_event(polarity: Array) -> Array:
+    """Which events are ON, as booleans, from `(N,)` polarities in any of the usual conventions.
+
+    OFF is 0 or -1, also where an unsigned type has wrapped the -1 round to 255, 65535 and so on. Other positive values
+    are ON, and so is 255 among polarities that are all 0 or 255.
+
+    Raises:
+        ValueError: Every polarity is 255, which could mean either.
+
+    Example:
+        >>> is_on_event(np.array([1, -1]).astype(np.uint8)).tolist()
+        [True, False]
+    """
+    values = widened(as_array(polarity))
+    is_on = values > 0
+    if not (values > 1).any():
+        return is_on
+    values = values.float() if is_tensor(values) else values.astype(np.float32)
+    is_full_byte = values == 255
+    if is_full_byte.all():
+        raise ValueError("every polarity is 255, which may be ON or a wrapped -1 for OFF; give them as 1 and 0")
+    if (is_full_byte | (values == 0)).all():
+        return is_on
+    return is_on & ~is_full_byte & (values < 65535)
+
+
 def voxelize_events(
     events: Any,
     steps: int,
@@ -71,7 +97,7 @@ def voxelize_events(
 
     Args:
         events: What `hypervox.io.read_events` returns, or any object, mapping or structured array with integer `t`,
-            `x` and `y`, and `p`, which is positive for an ON event. They need not be in order. Tensors give tensors.
+            `x` and `y`, and `p` as `is_on_event` reads it. They need not be in order. Tensors give tensors.
         steps: `T`, the number of time steps.
         bins: The number of bins in a step.
         start: By default the start of the window that was read, or else the first event.
@@ -105,7 +131,7 @@ def voxelize_events(
     def cast(values: Array, dtype: Any) -> Array:
         return values.to(dtype) if is_tensor(values) else values.astype(dtype, copy=False)
 
-    t, x, y, p = cast(t, xp.int64), widened(x), widened(y), widened(p)
+    t, x, y, p = cast(t, xp.int64), widened(x), widened(y), is_on_event(p)
     start, stop = _window(events, t, start, stop)
     if (stop - start) * steps * bins >= 2**63:
         raise ValueError(f"a window of {stop - start} is too long for {steps * bins} bins; use a coarser time unit")
@@ -121,7 +147,7 @@ def voxelize_events(
     zero = t.min() if from_first_event and len(t) else start
     fine = (t - zero) * (steps * bins) // max(stop - start, 1)
     keys, rows = xp.unique((fine // bins * height + y) * width + x, return_inverse=True)
-    slots = (rows * bins + fine % bins) * 2 + (p > 0)
+    slots = (rows * bins + fine % bins) * 2 + p
     tally = xp.bincount(slots, minlength=len(keys) * 2 * bins).reshape(len(keys), 2 * bins)
     coordinates = cast(xp.stack([keys // (width * height), keys // width % height, keys % width], 1), xp.int32)
     features = cast(tally, xp.int32) if counts else tally > 0

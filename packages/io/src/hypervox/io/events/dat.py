@@ -10,6 +10,8 @@ from .window import Columns, Events
 
 _DAT_RECORD = np.dtype([("t", "<u4"), ("address", "<u4")])
 _BLOCK = 1 << 18
+# What the polarity's four bits hold if a writer has OFF as -1.
+_MINUS_ONE = 0xF
 # A step back in time of up to this many microseconds is disorder, and a longer one is the counter wrapping.
 _JITTER = 1 << 22
 # Events looked at on each side of a window, in case they are slightly out of order.
@@ -77,7 +79,9 @@ def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: 
         end = min(row + _BLOCK, high)
         t = _unwrap(stamps[row : end + 1], time)
         time, address = int(t[-1]), records["address"][row:end]
-        yield t[: end - row], address & 0x3FFF, (address >> 14) & 0x3FFF, (address >> 28) > 0
+        polarity = address >> 28
+        is_on = (polarity > 0) & (polarity != _MINUS_ONE)
+        yield t[: end - row], address & 0x3FFF, (address >> 14) & 0x3FFF, is_on
 
 
 def _landmarks(stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hypervox.quantize import is_on_event
+
 from .._arrays import as_rows, holds, to_numpy
 
 # t, x, y and p.
@@ -23,7 +25,7 @@ class Events:
         t: int64 `(N,)` times in microseconds.
         x: int32 `(N,)` columns.
         y: int32 `(N,)` rows.
-        p: int8 `(N,)` polarities: 1 for brighter, 0 for darker. Given values count as 1 if positive.
+        p: int8 `(N,)` polarities: 1 for brighter, 0 for darker. Given values are read by `quantize.is_on_event`.
         sensor_size: `(width, height)`, or None if it is not known.
         start: The start of the half-open window that was read, or None.
         stop: Its end, or None.
@@ -40,7 +42,7 @@ class Events:
     dropped: int = 0
 
     def __post_init__(self) -> None:
-        self.p = (to_numpy(self.p) > 0).view(np.int8)
+        self.p = is_on_event(to_numpy(self.p)).view(np.int8)
         for name, dtype in TYPES.items():
             values = to_numpy(getattr(self, name))
             if values.ndim != 1 or values.shape != self.p.shape:
