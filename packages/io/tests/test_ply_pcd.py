@@ -136,3 +136,41 @@ def test_an_rgb_beside_the_channels_is_a_plain_field(tmp_path, encoding):
     cloud = PointCloud(np.zeros((2, 3)), {"rgb": np.uint32([7, 2**31])} | COLOURS)
     write_points(tmp_path / "a.pcd", cloud, encoding=encoding)
     assert values(read_points(tmp_path / "a.pcd")) == values(cloud)
+
+
+@pytest.mark.parametrize("element", [[], ["element face 1"]], ids=["vertex", "face"])
+@pytest.mark.parametrize(("kind", "code"), [("char", "b"), ("short", "h"), ("int", "i")])
+@pytest.mark.parametrize(("form", "order"), [("binary_little_endian", "<"), ("binary_big_endian", ">"), ("ascii", "")])
+def test_a_list_of_negative_length_is_refused(tmp_path, element, kind, code, form, order):
+    head = ply(form, 1, *element, f"property list {kind} char seen")
+    text = "1 2 3\n-1\n" if element else "1 2 3 -1\n"
+    with pytest.raises(FileFormatError, match=r"length.*-1"):
+        read(tmp_path / "a.ply", head, struct.pack(f"{order}3f{code}", 1, 2, 3, -1) + bytes(70_000) if order else text)
+
+
+@pytest.mark.parametrize(
+    ("name", "head"),
+    [
+        ("a.ply", ply("ascii", 2)),
+        ("a.pcd", "FIELDS x y z\nPOINTS 2\nDATA ascii\n"),
+        ("a.csv", "x y z\n"),
+        ("a.pts", "2\n"),
+        ("a.xyz", ""),
+    ],
+)
+def test_files_that_were_joined_keep_their_byte_order_marks(tmp_path, name, head):
+    cloud = read(tmp_path / name, "\ufeff" + head if head else "", "\ufeff1 2 3\n\ufeff4 5 6\n")
+    assert cloud.xyz.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.csv"])
+@pytest.mark.parametrize("field", ["\u03c3_", "a\u00b122", "b\u9ad8ZZ", "c\u00d7\u0432\u0432"])
+def test_a_short_name_in_utf_8_is_not_taken_for_windows_1252(tmp_path, name, field):
+    write_points(tmp_path / name, PointCloud([[1, 2, 3]], {field: [4]}))
+    assert read_points(tmp_path / name).fields[field].tolist() == [4]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_header_in_either_encoding(tmp_path, encoding):
+    head = ply("ascii", 1, "property float H\u00f6he").encode(encoding)
+    assert list(read(tmp_path / "a.ply", "", head + b"1 2 3 4\n").fields) == ["H\u00f6he"]

@@ -3,6 +3,8 @@
 import re
 from typing import BinaryIO
 
+from .._text import decode
+
 _VGA, _HD = (640, 480), (1280, 720)
 # Older recordings name only their camera, by the numbers of the maker's software, or its sensor.
 _SYSTEMS = {
@@ -29,7 +31,7 @@ def read_header(file: BinaryIO) -> dict[str, str]:
                 raise ValueError("truncated: the file ends inside its header")
             file.seek(position)
             break
-        key, _, value = line[1:].decode("latin1").strip().partition(" ")
+        key, _, value = decode(line[1:]).strip().partition(" ")
         header[key.lower()] = value.strip()
     return header
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._arrays import holds
 from .._files import bytes_left
+from .._text import decode
 
 _BLOCK = 1 << 16
 _LONGEST_HEADER = 1 << 20
@@ -26,7 +27,7 @@ def header_lines(file: BinaryIO) -> Iterator[list[str]]:
         if lone_return := re.search(rb"\r(?!\r?\n)", line):  # the line end of the first PLY files
             file.seek(lone_return.end() - len(line), os.SEEK_CUR)
             line = line[: lone_return.end()]
-        if words := line.decode("utf-8-sig", "replace").split():
+        if words := decode(line).split():
             yield words
     raise ValueError("truncated: the header has no end")
 
@@ -75,11 +76,11 @@ def read_binary(file: BinaryIO, types: Sequence[np.dtype], count: int) -> list[n
     return [table[f"f{number}"] for number in range(len(types))]
 
 
-def text_lines(file: BinaryIO) -> list[bytes]:
-    return [line for line in file.read().splitlines() if line.strip()]
+def text_lines(file: BinaryIO) -> list[str]:
+    return [line for line in decode(file.read()).splitlines() if line.strip()]
 
 
-def read_text(lines: list[bytes], names: Sequence[str], types: Sequence[np.dtype]) -> list[np.ndarray]:
+def read_text(lines: list[str], names: Sequence[str], types: Sequence[np.dtype]) -> list[np.ndarray]:
     """Parse a row from each line. Positions keep all the digits written, whatever type is declared."""
     parsed = [
         np.dtype((dtype.base if dtype.base.itemsize == 8 else np.float64, dtype.shape)).newbyteorder("=")
@@ -91,7 +92,7 @@ def read_text(lines: list[bytes], names: Sequence[str], types: Sequence[np.dtype
             f"the header declares {row.itemsize // 8} values a point, but there are {len(lines[0].split())}"
         )
     try:
-        table = np.loadtxt(lines, row, comments=None, ndmin=1, encoding="latin1") if lines else np.empty(0, row)
+        table = np.loadtxt(lines, row, comments=None, ndmin=1) if lines else np.empty(0, row)
     except ValueError as error:
         raise ValueError(f"a point is cut short or malformed: {str(error).split(';')[0]}") from None
     if len(table) != len(lines):

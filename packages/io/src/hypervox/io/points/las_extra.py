@@ -10,6 +10,8 @@ import laspy
 import numpy as np
 from laspy.extradims import get_dtype_for_extra_dim, get_id_for_extra_dim_type
 
+from .._text import decode
+
 UNDESCRIBED = "Un-registered ExtraBytes"  # laspy's description of the bytes that have no descriptor
 _DESCRIPTOR = np.dtype(
     [
@@ -82,12 +84,7 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def _text(raw: bytes) -> str:
-    """We write UTF-8. Surveying programs write Latin-1."""
-    raw = raw.split(b"\0")[0]
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("latin1")
+    return decode(raw.split(b"\0")[0])
 
 
 class Table:

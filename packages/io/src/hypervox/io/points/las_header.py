@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 import laspy
+from laspy.utils import read_string
 from laspy.vlrs.known import vlr_factory
 from laspy.vlrs.vlrlist import VLRList
 
@@ -72,9 +73,10 @@ def _read_records(file: BinaryIO, position: int, count: int, end: int, extended:
         position += frame.size + length
         if position > end:
             raise ValueError(f"truncated: {what} should end by byte {end}, but one runs to {position}")
-        user, title, body = user.split(b"\0")[0], title.split(b"\0")[0], file.read(length)
-        title = title.decode() if title.isascii() else title  # as laspy has it
-        record = laspy.VLR(user.decode(errors="surrogateescape"), number, title, body)
+        body = file.read(length)
+        # Both labels are written back byte for byte, so they are not decoded as text for people is.
+        user = user.split(b"\0")[0].decode(errors="surrogateescape")
+        record = laspy.VLR(user, number, read_string(io.BytesIO(title), len(title)), body)
         parsed = vlr_factory(record)
         if parsed is not record and not _describes_bytes(record):
             parsed.as_read = {parsed.record_data_bytes(): body}

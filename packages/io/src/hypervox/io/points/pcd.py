@@ -103,7 +103,7 @@ def _without_padding(names: list[str], types: list[np.dtype]) -> tuple[list[str]
     return [name for name in names if name != "_"], [t for name, t in zip(names, types, strict=True) if name != "_"]
 
 
-def _read_text(lines: list[bytes], names: list[str], types: list[np.dtype]) -> list[np.ndarray]:
+def _read_text(lines: list[str], names: list[str], types: list[np.dtype]) -> list[np.ndarray]:
     """A colour is a tiny float, which converting to float32 would lose in a process that flushes those to zero."""
     is_colour = [name == "rgb" and dtype == "<f4" for name, dtype in zip(names, types, strict=True)]
     wide = [np.dtype(np.float64) if colour else dtype for colour, dtype in zip(is_colour, types, strict=True)]

@@ -101,43 +101,58 @@ def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Se
             raise ValueError(_shortfall(element, len(lines) - start))
         if element is vertex:
             rows = lines[start:end]
+        elif any(part.length_type is not None for part in element.properties):
+            for number, line in enumerate(lines[start:end]):
+                if "-" in line:  # which may be a list's length
+                    _split_row(line.split(), element, number)
     if end < len(lines):
         raise ValueError(f"the header promises {end} lines of values, but there are {len(lines)}")
     if all(part.length_type is None for part in vertex.properties):
         return bodies.read_text(rows, [p.name for p in vertex.properties], [p.dtype for p in vertex.properties])
-    cells: list[list[list[bytes]]] = [[] for _ in vertex.properties]
+    cells: list[list[list[str]]] = [[] for _ in vertex.properties]
     for number, line in enumerate(rows):
-        words, position = line.split(), 0
-        for part, column in zip(vertex.properties, cells, strict=True):
-            length = 1
-            if part.length_type is not None:
-                word = b"".join(words[position : position + 1]).decode("latin1")
-                length, position = bodies.whole_number(word, f"the length of a list in vertex {number}"), position + 1
-            column.append(words[position : position + length])
-            position += length
-        if position != len(words):
-            raise ValueError(f"vertex {number} should have {position} values, but has {len(words)}")
+        words = line.split()
+        values, needed = _split_row(words, vertex, number)
+        if needed != len(words):
+            raise ValueError(f"vertex {number} should have {needed} values, but has {len(words)}")
+        for column, cell in zip(cells, values, strict=True):
+            column.append(cell)
     columns = []
     for part, column in zip(vertex.properties, cells, strict=True):
         dtype = _column_type(part, {len(words) for words in column})
-        lines = [b" ".join(words) for words in column]
+        lines = [" ".join(words) for words in column]
         columns.append(None if dtype is None else bodies.read_text(lines, [part.name], [dtype])[0])
     return columns
 
 
-def _a_line_a_row(lines: list[bytes], elements: list[_Element]) -> list[bytes] | None:
+def _split_row(words: list[str], element: _Element, row: int) -> tuple[list[list[str]], int]:
+    """The words of each property in a row of text, and how many words the row should have."""
+    values = []
+    position = 0
+    for part in element.properties:
+        length = 1
+        if part.length_type is not None:
+            word = "".join(words[position : position + 1])
+            length = bodies.whole_number(word, f"the length of a list in {element.name} {row}")
+            position += 1
+        values.append(words[position : position + length])
+        position += length
+    return values, position
+
+
+def _a_line_a_row(lines: list[str], elements: list[_Element]) -> list[str] | None:
     """Line ends are mere white space to the format. None if the values do not make the promised rows either."""
-    words, rows, end = b" ".join(lines).split(), [], 0
+    words, rows, end = " ".join(lines).split(), [], 0
     for element in elements:
         for _ in range(element.rows):
             start = end
             for part in element.properties:
                 if end >= len(words) or (
-                    part.length_type is not None and not (words[end].isdigit() and len(words[end]) < 19)
+                    part.length_type is not None and not (words[end].isdecimal() and len(words[end]) < 19)
                 ):
                     return None
                 end += 1 if part.length_type is None else 1 + int(words[end])
-            rows.append(b" ".join(words[start:end]))
+            rows.append(" ".join(words[start:end]))
     return rows if end == len(words) else None
 
 
@@ -202,7 +217,12 @@ def _walk(body: memoryview, position: int, element: _Element, row: int) -> tuple
         length = 1
         if part.length_type is not None:
             start, position = position, position + part.length_type.itemsize
-            length = int.from_bytes(body[start:position], "big" if part.length_type.str[0] == ">" else "little")
+            is_big = part.length_type.str[0] == ">"
+            length = int.from_bytes(
+                body[start:position], "big" if is_big else "little", signed=part.length_type.kind == "i"
+            )
+            if length < 0:
+                raise ValueError(f"the list {part.name!r} in {element.name} {row} has the length {length}")
         spans.append((position, position := position + length * part.dtype.itemsize))
     if position > len(body):
         raise ValueError(_shortfall(element, row))

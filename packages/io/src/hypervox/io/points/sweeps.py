@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays import to_numpy
 from .._files import PathLike, reading
+from .._text import decode
 from .cloud import PointCloud
 from .formats import read_points
 
@@ -16,7 +17,7 @@ _TIME = "time"
 
 def _lines(path: PathLike) -> list[tuple[int, list[str]]]:
     """The number and the words of each line that has any, less comments."""
-    text = Path(path).read_text("utf-8-sig").translate(str.maketrans(",;:", "   "))
+    text = decode(Path(path).read_bytes()).translate(str.maketrans(",;:", "   "))
     lines = (line.partition("#")[0].split() for line in text.splitlines())
     return [(number, words) for number, words in enumerate(lines, 1) if words]
 

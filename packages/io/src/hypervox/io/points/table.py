@@ -8,9 +8,9 @@ import warnings
 from pathlib import Path
 from typing import BinaryIO
 
-import charset_normalizer
 import numpy as np
 
+from .._text import decode
 from .bodies import python_rows
 from .cloud import PointCloud, from_columns, split_columns
 from .scans import names_for
@@ -29,17 +29,16 @@ from .table_layout import (
     whole_rows,
 )
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _INTEGER = re.compile(r"[+-]?\d{1,20}", re.ASCII)
 _DAMAGED_NUMBER = re.compile(r"[\d.+-]*[\x01-\x08\x0e-\x1f\x7f][\d.]*")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def read_table(path: Path, given: list[str] | None) -> PointCloud:
-    text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=float("inf")).best()
-    if text is None or "\0" in str(text):
+    text = decode(path.read_bytes())
+    if "\0" in text:
         raise ValueError("not text in UTF-8, Windows-1252, or UTF-16 with a byte order mark")
-    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", str(text).rstrip("\x1a"))
+    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text.rstrip("\x1a"))
     del text
     is_pts = path.suffix.lower() == ".pts"
     layout = find_layout(lines, is_pts)
