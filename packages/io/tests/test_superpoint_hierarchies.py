@@ -91,3 +91,15 @@ def test_samples_that_do_not_fit_are_named():
     ):
         with pytest.raises(ValueError, match=message):
             io.collate_hierarchies(samples)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_tiles_with_other_greatest_labels_make_a_batch(on_device):
+    points = np.random.default_rng(0).random((6, 3))
+    found = quantize.superpoints(points, counts=[1])
+    tiles = [io.Hierarchy.from_superpoints(found, labels) for labels in ([0, 1, 1, 1, -1, -1], [0, 0, 3, 3, 3, -1])]
+    batch = io.collate_hierarchies([tile.to("cpu") for tile in tiles] if on_device else tiles)
+    assert batch[1]["y"].tolist() == [[1, 3, 0, 0, 2], [2, 0, 0, 3, 1]]
+    assert batch[0]["y"].tolist() == [0, 1, 1, 1, 4, 4, 0, 0, 3, 3, 3, 4]
+    tiles[1][0].attributes["y"] = np.eye(5, dtype=np.uint8)[tiles[1][0]["y"]]
+    assert io.collate_hierarchies(tiles)[0]["y"].tolist() == np.eye(5)[batch.numpy()[0]["y"]].tolist()

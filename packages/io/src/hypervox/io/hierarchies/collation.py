@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, is_tensor, like, to_numpy
 from .hierarchy import Hierarchy
+from .histograms import is_histogram, with_width
 from .level import Level, Ragged
 
 _BATCH = "batch"
@@ -60,11 +62,35 @@ def _joined_level(number: int, levels: Sequence[Level], parent_sizes: Sequence[i
     )
 
 
+def _with_common_classes(trees: Sequence[Hierarchy]) -> Sequence[Hierarchy]:
+    """The hierarchies with label histograms of one width. A tile's own is often set by its greatest label."""
+    tops = [tree[-1].attributes.get("y") for tree in trees]
+    if not all(map(is_histogram, tops)):
+        return trees
+    widths = [top.shape[1] for top in tops]  # type: ignore[union-attr]
+    depths = {getattr(tree.levels[0].attributes.get("y"), "ndim", None) for tree in trees}
+    if len(set(widths)) == 1 and len(depths) == 1:
+        return trees
+
+    def relabelled(level: Level, own_width: int) -> Level:
+        labels = level.attributes.get("y")
+        if labels is None or isinstance(labels, Ragged):
+            return level
+        found = with_width(to_numpy(labels), own_width, max(widths), as_histogram=2 in depths)
+        return replace(level, attributes={**level.attributes, "y": like(found, labels)})
+
+    return [
+        replace(tree, levels=[relabelled(level, width) for level in tree])
+        for tree, width in zip(trees, widths, strict=True)
+    ]
+
+
 def collate_hierarchies(hierarchies: Iterable[Hierarchy]) -> Hierarchy:
     """Join hierarchies that have the same levels and keys. It suits a `DataLoader`'s `collate_fn`.
 
     Each level gains the attribute `batch`, its nodes' samples, and its metadata gain a first axis for the sample.
     Parents, edges and `point_index` are renumbered. Each array is of the first sample's kind, and on its device.
+    Label histograms `y` of different widths get the widest's, and their last column still counts the unlabelled.
 
     Example:
         >>> tree = Hierarchy([Level(parent=[0, 0]), Level(size=1)])
@@ -78,6 +104,7 @@ def collate_hierarchies(hierarchies: Iterable[Hierarchy]) -> Hierarchy:
     first = trees[0]
     if any((tree.first_level, len(tree)) != (first.first_level, len(first)) for tree in trees):
         raise ValueError("the hierarchies of a batch must have the same levels")
+    trees = list(_with_common_classes(trees))
     sizes = [*zip(*(tree.sizes for tree in trees), strict=True), ()]
     arrays = (values for level in first for values in (level.parent, *level.attributes.values()))
     model = next(filter(is_tensor, arrays), None)

@@ -24,3 +24,17 @@ def label_histograms(superpoints: Superpoints, labels: Array, num_classes: int |
     for parents, size in zip(superpoints.parents, superpoints.sizes, strict=True):
         nodes = to_numpy(parents)[nodes]
         yield np.bincount(nodes * (void + 1) + labels, minlength=size * (void + 1)).reshape(size, void + 1)
+
+
+def is_histogram(values: Array) -> bool:
+    return getattr(values, "ndim", None) == 2 and values.shape[1] > 0 and to_numpy(values[:0]).dtype.kind in "iu"
+
+
+def with_width(labels: np.ndarray, own_width: int, width: int, as_histogram: bool) -> np.ndarray:
+    """Labels or histograms for `own_width` columns, made fit for `width`. The last column stays the unlabelled's."""
+    if labels.ndim == 1 and labels.dtype.kind in "iu":
+        labels = np.where((labels < 0) | (labels >= own_width - 1), width - 1, labels.astype(np.int64))
+        return (labels[:, None] == np.arange(width)).view(np.uint8) if as_histogram else labels
+    if labels.shape[1:] != (own_width,):
+        return labels
+    return np.insert(labels, [own_width - 1] * (width - own_width), 0, axis=1)
