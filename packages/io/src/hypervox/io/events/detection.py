@@ -99,10 +99,6 @@ class DetectionDataset:
         >>> loader = DataLoader(data, 8, num_workers=4, collate_fn=collate_detections)  # doctest: +SKIP
     """
 
-    # For a cache, and for a pickle of 0.1.
-    _transform: Any = None
-    _joint_transform: Any = None
-
     def __init__(
         self,
         folder: PathLike,
@@ -222,6 +218,7 @@ class DetectionDataset:
         """The data set that `save` cached. It reads a sample at a time, and does not need the recordings."""
         self = cls.__new__(cls)
         self._source, self._is_saved = Path(path).absolute(), True
+        self._transform = self._joint_transform = None
         with hdf5_arrays.open_file(path) as file:
             if (kind := hdf5_arrays.stored_kind(file)) != _KIND:
                 raise FileFormatError(f"{path}: holds {kind}, not a {_KIND}")

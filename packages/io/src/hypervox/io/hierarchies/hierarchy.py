@@ -11,9 +11,7 @@ from hypervox.quantize import Pyramid, Superpoints
 
 from .._arrays import Array, holds, is_tensor, like, to_numpy
 from .histograms import label_histograms
-from .level import Level as Level  # Pickles of 0.1 look for these two here.
-from .level import Ragged as Ragged
-from .level import Value, as_array, as_index, chosen_rows, count_rows, take
+from .level import Level, Value, as_array, as_index, chosen_rows, count_rows, take
 
 
 @dataclass(eq=False)
