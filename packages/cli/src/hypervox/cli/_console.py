@@ -36,6 +36,12 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
+def crs_name(crs: str) -> str:
+    """The name in a CRS's WKT, which would fill the screen; or its code."""
+    title = re.match(r'\w+\["([^"]+)"', crs)
+    return title[1] if title else crs
+
+
 def table(rows: Iterable[Sequence[str]], alignment: str) -> str:
     """Pad the cells into columns. `alignment` has a `<` or a `>` for each."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -4,7 +4,6 @@ import argparse
 import itertools
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 
 from hypervox import io, quantize, segment
 
-from ._console import printable, table
+from ._console import crs_name, printable, table
 from ._options import add_columns
 from ._rewriting import HDF5_SUFFIXES, LABEL_FIELDS
 
@@ -124,8 +123,8 @@ def _widened(known: dict[str, Any] | None, values: np.ndarray) -> dict[str, Any]
 def _as_text(facts: dict[str, Any]) -> str:
     facts = {name: value for name, value in facts.items() if value is not None and (value or name != "nan_points")}
     path, fields = facts.pop("file"), facts.pop("fields", None)
-    if title := re.match(r'\w+\["([^"]+)"', facts.get("crs", "")):  # the whole WKT would fill the screen
-        facts["crs"] = title[1]
+    if "crs" in facts:
+        facts["crs"] = crs_name(facts["crs"])
     parts = [printable(path), table([(name.replace("_", " "), _shown(value)) for name, value in facts.items()], "<<")]
     if fields:
         rows = [(name, field["type"], _end(field["min"]), _end(field["max"])) for name, field in fields.items()]

@@ -9,6 +9,7 @@ import numpy as np
 
 from hypervox import io, quantize
 
+from ._console import crs_name
 from ._options import add_columns, add_destination, positive
 from ._rewriting import LABEL_FIELDS, about, scan_and_output, write_whole
 
@@ -51,11 +52,24 @@ def run(options: argparse.Namespace) -> None:
         cloud = scan.read()
         if options.label_field and options.label_field not in cloud.fields:
             raise ValueError(f"there is no field {options.label_field!r}; it has {', '.join(cloud.fields) or 'none'}")
+        if len(options.voxel_size) == 1 and _is_in_degrees(cloud):
+            raise ValueError(
+                f"its CRS, {crs_name(str(cloud.crs))}, has x and y in degrees, but not z; "
+                "give --voxel-size as X,Y,Z, or project the points first"
+            )
         cloud = cloud[scan.placed(cloud)]
         thinned = _thinned(cloud, np.array(options.voxel_size), options.keep, {options.label_field, *LABEL_FIELDS})
     with about(output):
         write_whole(output, thinned)
     print(f"wrote {len(thinned):,} voxels of {len(cloud):,} points to {output}")
+
+
+def _is_in_degrees(cloud: io.PointCloud) -> bool:
+    try:
+        units = cloud.units
+    except ValueError:  # a CRS that is not understood says nothing
+        return False
+    return units is not None and units.horizontal is None
 
 
 def _thinned(cloud: io.PointCloud, size: np.ndarray, keep: str, label_fields: set[str]) -> io.PointCloud:

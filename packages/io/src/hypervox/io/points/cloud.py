@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import laspy
 import numpy as np
 
 from .._arrays import as_rows, to_numpy
-from .crs import Units, crs_units, header_crs
+from .crs import Units, crs_units, ground_units, header_crs
 
 
 @dataclass(eq=False)
@@ -31,7 +32,7 @@ class PointCloud:
 
     xyz: np.ndarray
     fields: dict[str, np.ndarray] = field(default_factory=dict)
-    header: Any = None
+    header: laspy.LasHeader | None = None
     grid: tuple[int, int] | None = None
     viewpoint: tuple[float, ...] | None = None
 
@@ -83,6 +84,20 @@ class PointCloud:
         """
         crs = self.crs
         return None if crs is None else crs_units(crs)
+
+    def ground_units(self) -> tuple[float, float, float] | None:
+        """Metres on the ground in a unit of x, of y and of z, or None if there is no CRS.
+
+        Unlike `units`, it takes in the projection's scale amid the points: a metre of Web Mercator is half a metre on
+        the ground at 60 degrees of latitude. The last is negative if z is a depth. Points that lie far from the
+        projection's area of use are taken to have been moved, and get its nominal unit.
+
+        Raises:
+            ValueError: No three factors give metres with z up, as the CRS is geographic or geocentric, or is sheared
+                here; or pyproj does not understand it. The message names the CRS.
+        """
+        crs = self.crs
+        return None if crs is None else ground_units(crs, self.xyz)
 
 
 def split_columns(fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,18 +1,24 @@
-"""The coordinate reference system of a LAS header, and its units.
-
-pyproj is imported only where it is needed, since that takes longer than reading a small file.
-"""
+"""The coordinate reference system of a LAS header, its units, and what they measure on the ground."""
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import laspy
 import numpy as np
 
-_WKT, _GEO_KEYS, _GEO_DOUBLES = 2112, 34735, 34736
-# GeoTIFF's keys
-_MODEL, _GEODETIC, _PROJECTED, _PROJECTION, _METHOD = 1024, 2048, 3072, 3074, 3075
-_LINEAR_UNIT, _LINEAR_UNIT_SIZE, _VERTICAL, _VERTICAL_UNIT = 3076, 3077, 4096, 4099
-_EPSG_CODES = range(1024, 32767)
+from .._text import decode
+from .geotiff import geotiff_crs, parsed
+
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+_WKT_RECORD = 2112
+_LARGEST_ANGLE = 400  # a full turn in grads
+_VERTICAL = ("up", "down")
+# In degrees. Surveys often run a little past the area for which their projection was made.
+_AREA_MARGIN = 3
+# The sine of the angle by which the axes may be out of square on the ground.
+_MAX_SHEAR = 0.1
 
 
 class Units(NamedTuple):
@@ -27,98 +33,86 @@ class Units(NamedTuple):
     vertical: float | None
 
 
-def header_crs(header: Any) -> str | None:
+def header_crs(header: laspy.LasHeader) -> str | None:
     bodies = {
         record.record_id: record.record_data_bytes()
         for record in reversed([*header.vlrs, *(header.evlrs or [])])
         if record.user_id == "LASF_Projection"
     }
-    wkt = bodies.get(_WKT, b"").split(b"\0")[0].decode(errors="replace")
+    wkt = decode(bodies.get(_WKT_RECORD, b"").split(b"\0")[0])
     wkt = wkt if "[" in wkt else ""  # some writers store a pair of quotes for none
     # The header's bit says which of the two holds, and the newer point formats allow only WKT.
     if wkt and (header.global_encoding.wkt or header.point_format.id >= 6):
         return wkt
-    return _geotiff_crs(_geo_keys(bodies.get(_GEO_KEYS, b""), bodies.get(_GEO_DOUBLES, b""))) or wkt or None
+    may_be_angles = not np.abs([header.mins[:2], header.maxs[:2]]).max() > _LARGEST_ANGLE
+    return geotiff_crs(bodies, may_be_angles) or wkt or None
 
 
 def crs_units(crs: str) -> Units:
-    system = _parsed(crs)
+    return _units(_understood(crs))
+
+
+def ground_units(crs: str, xyz: np.ndarray) -> tuple[float, float, float]:
+    """Metres on the ground in a unit of x, y and z, amid these points. z's is negative for a depth."""
+    system = _understood(crs)
+    horizontal, vertical = _units(system)
+    directions = [axis.direction for axis in system.axis_info]
+    fault = None
+    if horizontal is None or vertical is None:
+        fault = "has coordinates in degrees, which are no lengths"
+    elif system.is_geocentric or any(direction in _VERTICAL for direction in directions[:-1]):
+        fault = "is geocentric, so its z does not point up" if system.is_geocentric else "has a z that is not vertical"
+    else:
+        east, north, shear = _ground_steps(system, xyz) or (horizontal, horizontal, 0.0)
+        if shear <= _MAX_SHEAR:
+            return east, north, -vertical if directions[-1] == "down" else vertical
+        fault = "has x and y that are not at right angles on the ground here"
+    raise ValueError(f"its CRS, {system.name}, {fault}; project the points first, to UTM for one")
+
+
+def _understood(crs: str) -> "CRS":
+    system = parsed(crs)
     if system is None or not system.axis_info:
         raise ValueError(f"the CRS cannot be understood, so its units are unknown: {crs[:80]!r}")
-    sizes = {axis.direction in ("up", "down"): axis.unit_conversion_factor for axis in system.axis_info}
-    horizontal = None if system.is_geographic else sizes.get(False, sizes.get(True))
+    return system
+
+
+def _units(system: "CRS") -> Units:
+    sizes = {axis.direction in _VERTICAL: axis.unit_conversion_factor for axis in system.axis_info}
+    is_angular = system.is_geographic or system.axis_info[0].unit_name.lower() == "degree"
+    horizontal = None if is_angular else sizes.get(False, sizes.get(True))
     return Units(horizontal, sizes.get(True, horizontal))
 
 
-def _geo_keys(directory: bytes, doubles: bytes) -> dict[int, Any]:
-    numbers = np.frombuffer(doubles, "<f8", len(doubles) // 8).tolist()
-    keys = {}
-    for key, place, _, value in np.frombuffer(directory, "<u2", len(directory) // 8 * 4).reshape(-1, 4)[1:].tolist():
-        if place == 0:
-            keys[key] = value
-        elif place == _GEO_DOUBLES and value < len(numbers):
-            keys[key] = numbers[value]
-    return keys
-
-
-def _geotiff_crs(keys: dict[int, Any]) -> str | None:
-    """An EPSG code where that tells the truth about the units, and otherwise WKT that does."""
-    is_projected = keys.get(_MODEL) == 1 or any(keys.get(key) for key in (_PROJECTED, _PROJECTION, _METHOD))
-    code = keys.get(_PROJECTED if is_projected else _GEODETIC, 0)
-    crs = f"EPSG:{code}" if code in _EPSG_CODES else None
-    if not keys.keys() & {_LINEAR_UNIT, _VERTICAL, _VERTICAL_UNIT}:
-        return crs
-    system = _parsed(crs) if crs else None
-    across = _unit(keys.get(_LINEAR_UNIT), keys.get(_LINEAR_UNIT_SIZE))
-    if across and system is None:
-        # A projection given by parameters stays in the header's records. Only its unit is told here.
-        crs = f'LOCAL_CS["user-defined",LOCAL_DATUM["unknown",32767],UNIT["{across[0]}",{across[1]!r}]]'
-        system = _parsed(crs)
-    elif across and system is not None and system.is_projected and not _is_in(system, across):
-        system = _with_unit(system, across)
-        crs = system.to_wkt()
-    if system is None or len(system.axis_info) != 2:
-        return crs
-    heights = _parsed(f"EPSG:{keys[_VERTICAL]}") if keys.get(_VERTICAL, 0) in _EPSG_CODES else None
-    heights = heights if heights is not None and heights.is_vertical and len(heights.axis_info) == 1 else None
-    # Files often name a datum in metres, and give their own unit beside it.
-    up = _unit(keys.get(_VERTICAL_UNIT), None)
-    if up is None and heights is not None:
-        up = heights.axis_info[0].unit_name, heights.axis_info[0].unit_conversion_factor
-    if up is None or _is_in(system, up):
-        return crs
-    heights = heights or _parsed('VERT_CS["unknown",VERT_DATUM["unknown",2005],UNIT["metre",1],AXIS["Up",UP]]')
-    heights = heights if _is_in(heights, up) else _with_unit(heights, up)
-    return f'COMPOUNDCRS["{system.name} + {heights.name}",{system.to_wkt()},{heights.to_wkt()}]'
-
-
-def _parsed(crs: str) -> Any:
+def _ground_steps(system: "CRS", xyz: np.ndarray) -> tuple[float, float, float] | None:
+    """The lengths on the ellipsoid of a unit step in x and of one in y, and their shear; None if they are unknown."""
     import pyproj
 
-    try:
-        return pyproj.CRS(crs)
-    except pyproj.exceptions.CRSError:
+    sample = xyz[:: len(xyz) // 1000 + 1, :2]
+    sample = sample[np.isfinite(sample).all(1)]
+    if not system.is_projected or not len(sample):
         return None
+    while system.is_compound or system.is_bound:
+        system = system.sub_crs_list[0] if system.is_compound else system.source_crs  # type: ignore[assignment]
+    x, y = np.median(sample, axis=0)
+    try:
+        # Degrees from the datum's own meridian, since some datums count in grads.
+        to_angles = pyproj.Transformer.from_crs(system, pyproj.crs.GeographicCRS(datum=system.datum), always_xy=True)
+    except pyproj.exceptions.ProjError:  # PROJ lacks the method, or its inverse
+        return None
+    longitudes, latitudes = to_angles.transform([x, x + 1, x], [y, y, y + 1])
+    ellipsoid = system.get_geod()
+    if ellipsoid is None or not np.isfinite([longitudes, latitudes]).all() or _is_abroad(system, latitudes[0]):
+        return None
+    headings, _, lengths = ellipsoid.inv([longitudes[0]] * 2, [latitudes[0]] * 2, longitudes[1:], latitudes[1:])
+    if not min(lengths) > 0:
+        return None
+    return lengths[0], lengths[1], abs(math.cos(math.radians(headings[0] - headings[1])))
 
 
-def _unit(code: int | None, size: float | None) -> tuple[str, float] | None:
-    """The name and the metres of an EPSG unit of length, or of one that the file defines."""
-    import pyproj.database
-
-    for unit in pyproj.database.get_units_map("EPSG", "linear").values():
-        if unit.code == str(code):
-            return unit.name, unit.conv_factor
-    return ("user-defined", size) if size and 0 < size < math.inf else None
-
-
-def _is_in(system: Any, unit: tuple[str, float]) -> bool:
-    return math.isclose(system.axis_info[0].unit_conversion_factor, unit[1], rel_tol=1e-9)
-
-
-def _with_unit(system: Any, unit: tuple[str, float]) -> Any:
-    description = system.to_json_dict()
-    description.pop("id", None)
-    description["name"] += f" ({unit[0]})"
-    for axis in description["coordinate_system"]["axis"]:
-        axis["unit"] = {"type": "LinearUnit", "name": unit[0], "conversion_factor": unit[1]}
-    return system.from_json_dict(description)
+def _is_abroad(system: "CRS", latitude: float) -> bool:
+    """Whether a place is far from where the projection is used. Points that were moved to the origin seem to be."""
+    area = system.area_of_use
+    if area is None and (authority := system.to_authority()):  # the older WKT has no word for the area
+        area = system.from_authority(*authority).area_of_use
+    return area is not None and not area.south - _AREA_MARGIN <= latitude <= area.north + _AREA_MARGIN
