@@ -30,6 +30,8 @@ def run(options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     names = ("synthetic-train.laz", "synthetic-test.laz", "model.pt", "labelled.laz")
     known, unseen, model, labelled = (str(options.out / name) for name in names)
+    outputs = [*(options.out / name for name in names), options.out / "labelled.png"]
+    segment.check_outputs(outputs, [], (".laz", ".pt", ".png"))
     io.write_points(known, segment.synthetic_scene(2 * options.seed, side=96))
     io.write_points(unseen, segment.synthetic_scene(2 * options.seed + 1))
     print(f"generated two synthetic scenes of houses and trees in {options.out}")

@@ -1,4 +1,4 @@
-"""What `convert` and `voxelize` share: one file in, and one out."""
+"""What `convert`, `voxelize` and `partition` share: one file in, and one out."""
 
 import argparse
 from collections.abc import Iterator
@@ -13,10 +13,11 @@ HDF5_SUFFIXES = (".h5", ".hdf5")
 LABEL_FIELDS = ("classification", "label")
 
 
-def scan_and_output(options: argparse.Namespace) -> tuple[segment.Scan, Path]:
+def scan_and_output(options: argparse.Namespace, hdf5_kind: str | None = None) -> tuple[segment.Scan, Path]:
     output = destination_of(options)
     options.file.open("rb").close()
-    segment.check_outputs([output], [options.file], (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES))
+    kind = hdf5_kind if output.suffix.lower() in HDF5_SUFFIXES else None
+    segment.check_outputs([output], [options.file], (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES), kind=kind)
     return segment.Scan(options.file, columns=options.columns, skip_nan=options.skip_nan), output
 
 

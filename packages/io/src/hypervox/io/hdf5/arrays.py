@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -28,6 +29,10 @@ def new_file(path: PathLike, **options: Any) -> Iterator[Any]:
     HDF5 must never see a write fail: h5py swallows the error and later crashes, whether it has a file object or a
     path. So failures and interrupts are held back, and `write_array` raises them between two arrays.
     """
+    # These writers take any name, so only the file that is there can show a slip.
+    old = Path(path).resolve()
+    if old.is_file() and old.stat().st_size and old.suffix.lower() not in (".h5", ".hdf5") and not h5py.is_hdf5(old):
+        raise ValueError(f"{path} exists and is not an HDF5 file; write to another name, or delete it")
     with atomic_write(path) as draft, held_signals() as deliver_signals:
         shelter = Shelter(draft, deliver_signals)
         token = _SHELTER.set(shelter)

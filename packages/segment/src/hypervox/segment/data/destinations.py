@@ -7,24 +7,31 @@ from pathlib import Path
 
 from hypervox import io
 
-from .layouts import LIDARSEG_ENDING, is_kitti, is_nuscenes, lidarseg_name
+from .file_kinds import KINDS, LABEL_ENDINGS, check_replaceable
+from .layouts import is_kitti, is_nuscenes, label_files_of, lidarseg_name
 from .scans import Scan
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
-LABEL_ENDINGS = (".label", LIDARSEG_ENDING)
 OUTPUT_ENDINGS = (*io.WRITABLE_SUFFIXES, *LABEL_ENDINGS)
 _FORMATS = (*(suffix[1:] for suffix in io.WRITABLE_SUFFIXES), "label", "lidarseg")
 
 
-def check_outputs(paths: Iterable[Path | None], inputs: Iterable[Path | None], endings: Sequence[str] = ()) -> None:
-    """Refuse, before the work, what could not be written after it or would destroy an input.
+def check_outputs(
+    paths: Iterable[Path | None], inputs: Iterable[Path | None], endings: Sequence[str] = (), *, kind: str | None = None
+) -> None:
+    """Refuse, before the work, what could not be written after it or would destroy an input or other data.
+
+    A file that is there already may be replaced only by one of its own kind, which `endings` or `kind` tells.
 
     Args:
         paths: The files to be written. None stands for no file, here and in `inputs`.
-        inputs: The files to be read.
+        inputs: The files to be read. The label files that are read with a scan count too.
         endings: If given, each name must end in one of these.
+        kind: What is written, where the name's ending does not tell: `"checkpoint"`, `"metrics"` or `"nag"`.
     """
-    taken = {path.resolve(): "is also an input" for path in inputs if path is not None}
+    if kind is not None and kind not in KINDS:
+        raise ValueError(f"`kind` must be checkpoint, metrics or nag, not {kind!r}")
+    read = [file for path in inputs if path is not None for file in (path, *label_files_of(path))]
+    taken = {_identity(path): "is also an input" for path in read}
     for path in filter(None, paths):
         if endings and not path.name.lower().endswith(tuple(endings)):
             raise ValueError(f"{path}: cannot write this format; the name must end in {', '.join(endings)}")
@@ -34,9 +41,18 @@ def check_outputs(paths: Iterable[Path | None], inputs: Iterable[Path | None], e
             raise FileNotFoundError(errno.ENOENT, f"there is no folder {path.parent}", str(path))
         if not os.access(path.resolve().parent, os.W_OK):
             raise PermissionError(errno.EACCES, "its folder cannot be written to", str(path))
-        if path.resolve() in taken:
-            raise ValueError(f"{path} {taken[path.resolve()]}; write to another name")
-        taken[path.resolve()] = "would be written twice"
+        if (identity := _identity(path)) in taken:
+            raise ValueError(f"{path} {taken[identity]}; write to another name")
+        taken[identity] = "would be written twice"
+        if endings or kind:
+            check_replaceable(path, kind)
+
+
+def _identity(path: Path) -> object:
+    """The same for every name of a file, also where the file system ignores letter case."""
+    if path.exists() and (status := path.stat()).st_ino:
+        return status.st_dev, status.st_ino
+    return path.resolve()
 
 
 def outputs_for(scans: Sequence[Scan], out: str | os.PathLike[str], format: str | None) -> list[Path]:

@@ -62,6 +62,15 @@ def lidarseg_of(path: Path) -> Path | None:
     return beside if beside.is_file() else _listing(path)[1]
 
 
+def label_files_of(path: Path) -> list[Path]:
+    """The files of labels that belong to a scan, as SemanticKITTI and nuScenes keep them."""
+    if path.suffix.lower() != ".bin":
+        return []
+    beside = path.with_suffix(".label")
+    apart = path.absolute().parent.with_name("labels") / beside.name if is_kitti(path) else None
+    return [file for file in (beside, apart, lidarseg_of(path)) if file is not None and file.is_file()]
+
+
 def _listing(path: Path) -> tuple[str | None, Path | None]:
     """A scan's token and its labels, from `ROOT/v1.0-*/` for a scan in `ROOT/samples/LIDAR_TOP/`."""
     folder = path.absolute().parent

@@ -9,7 +9,7 @@ import numpy as np
 from hypervox import io
 
 from ..data.classes import IGNORED, LAS_FIELD, Classes, codes_of
-from ..data.destinations import LABEL_ENDINGS
+from ..data.file_kinds import LABEL_ENDINGS
 
 CONFIDENCE = "confidence"
 

@@ -16,7 +16,8 @@ from .._networks import receptive_field
 from .._processes import Process
 from .._scores import Scores
 from ..data.classes import IGNORED, codes_of, whole_codes
-from ..data.destinations import OUTPUT_ENDINGS, PICTURE_SUFFIXES, check_outputs, outputs_for
+from ..data.destinations import OUTPUT_ENDINGS, check_outputs, outputs_for
+from ..data.file_kinds import PICTURE_SUFFIXES
 from ..data.scans import Scan, Scans, find_scans
 from ..inputs.grid import local_cells
 from .delivery import Delivery

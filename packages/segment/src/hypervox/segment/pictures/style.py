@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from hypervox import io
 
 from ..data.classes import LAS_FIELD, Classes
-from ..data.destinations import PICTURE_SUFFIXES, check_outputs
+from ..data.destinations import check_outputs
+from ..data.file_kinds import PICTURE_SUFFIXES
 
 MAX_NAMED = 40
 _NO_CLASS = "#e4e4e4"
