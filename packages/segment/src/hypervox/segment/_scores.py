@@ -74,7 +74,12 @@ class Scores:
         """Draw the confusion matrix, with a row for the unlisted codes, as PNG, JPEG, PDF or SVG."""
         from .pictures.confusion import draw_confusion
 
-        draw_confusion(path, self)
+        counts = self.confusion
+        title = f"mean IoU {self.mean_iou:.3f}"
+        if self.unlisted:
+            counts = np.vstack([counts, sum(self.unlisted.values())])
+            title += f", or {self.summary()['mean_iou_with_unlisted']:.3f} with the unlisted codes"
+        draw_confusion(path, self.classes.names, counts, title)
 
     def _add_unlisted(self, counts: dict[int, np.ndarray]) -> None:
         for code, row in counts.items():

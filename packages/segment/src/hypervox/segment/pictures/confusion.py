@@ -1,23 +1,17 @@
 """The picture of a confusion matrix."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from .style import MAX_NAMED, plain_text, save
 
-if TYPE_CHECKING:
-    from .._scores import Scores
-
 
 @plain_text
-def draw_confusion(path: str | os.PathLike[str], scores: "Scores") -> None:
-    names, counts, title = scores.classes.names, scores.confusion, f"mean IoU {scores.mean_iou:.3f}"
-    if scores.unlisted:
-        counts = np.vstack([counts, sum(scores.unlisted.values())])
-        title += f", or {scores.summary()['mean_iou_with_unlisted']:.3f} with the unlisted codes"
+def draw_confusion(path: str | os.PathLike[str], names: Sequence[str], counts: np.ndarray, title: str) -> None:
+    """`counts` has a row for each true class, and may have one more for the unlisted codes."""
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
     side = 4 + 0.4 * min(len(counts), MAX_NAMED)
     figure = Figure(figsize=(side + 1, side), layout="constrained")
