@@ -36,3 +36,16 @@ def test_faults_are_named(fails, scans):
         (["a.zip"], ".h5"),
     ):
         assert message in fails("partition", scans / "b.laz", *options)
+
+
+def test_tiles_with_other_codes_get_histograms_of_one_width(run, cloud):
+    for name, code in (("a", 6), ("b", 64)):
+        cloud.fields["classification"][:5] = code
+        io.write_points(f"{name}.laz", cloud[:600])
+        run("partition", f"{name}.laz", f"{name}.h5")
+    tiles = [io.read_nag(f"{name}.h5") for name in "ab"]
+    assert {level["y"].shape[1] for tile in tiles for level in tile} == {257}
+    assert np.array_equal(tiles[1][0]["y"].argmax(1), cloud.fields["classification"][:600])
+    assert io.collate_hierarchies(tiles)[2]["y"].sum(0)[64] == 5
+    run("partition", "b.laz", "b.h5", "--num-classes=7")
+    assert io.read_nag("b.h5")[1]["y"].sum(0)[7:].tolist() == [5]

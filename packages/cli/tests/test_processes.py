@@ -21,13 +21,14 @@ from hypervox.segment.training.training_set import TrainingSet
 BATCH_SIZES = (3, 1)
 
 
-def network_and_batch(scans, places):
+def model_and_batch(scans, places):
     found = segment.find_scans(scans / "a.laz")
     torch.manual_seed(0)
     model = new_model(Wishes(0.5, None, None, None, None, None), found, progress=False)
     with Scratch(None) as scratch:
         batch = Batches(TrainingSet(found, model, scratch), places, segment.Settings(crop_voxels=400))[0]
-    return model.network.double(), Batch(*(part.double() if part.is_floating_point() else part for part in batch))
+    model.network.double()
+    return model, Batch(*(part.double() if part.is_floating_point() else part for part in batch))
 
 
 def outcome(network):
@@ -38,8 +39,8 @@ def record_gradients(scans):
     process = Process.current("cpu")
     with process.connected():
         for size in BATCH_SIZES:
-            network, batch = network_and_batch(scans, process.share(range(size)))
-            trainer = Trainer(network, segment.Settings(), process)
+            model, batch = model_and_batch(scans, process.share(range(size)))
+            trainer = Trainer(model, segment.Settings(), process)
             loss = trainer.backward(batch)["loss"]
             torch.save((len(batch[0]), loss, outcome(trainer.network)), f"{size}-{process.rank}.pt")
 
@@ -47,7 +48,8 @@ def record_gradients(scans):
 def test_gradients_equal_those_of_one_process_on_the_joined_batch(torchrun, scans):
     torchrun(__file__, scans)
     for size in BATCH_SIZES:
-        network, (coordinates, features, voxel_of_point, points, votes, weights) = network_and_batch(scans, range(size))
+        model, (coordinates, features, voxel_of_point, points, votes, weights) = model_and_batch(scans, range(size))
+        network = model.network
         scores = network(coordinates, features, voxel_of_point, points)
         entropy = torch.nn.functional.cross_entropy(scores, votes.argmax(1), reduction="none")
         pairs = [(p, t) for p, t in zip(scores.softmax(1).T, votes.T, strict=True) if t.any()]

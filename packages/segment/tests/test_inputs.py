@@ -4,23 +4,29 @@ import numpy as np
 import pytest
 import torch
 
-from hypervox import nn
+from hypervox import nn, segment
 from hypervox.segment._networks import build_network, receptive_field
-from hypervox.segment.inputs import terrain, version1
+from hypervox.segment.inputs import terrain
+from hypervox.segment.inputs.columns import column_levels
 from hypervox.segment.inputs.contrast import contrast
 from hypervox.segment.inputs.grid import local_cells
+from hypervox.segment.recipes import version1
 from hypervox.segment.training.augmentation import moved
 
 
-def heights(positions):
-    return terrain.heights(positions, local_cells(positions))
+def levels(cells, sides=(2, 4, 16)):
+    return column_levels(torch.nn.functional.pad(torch.from_numpy(cells[:, :2]), (1, 0)), sides)
+
+
+def heights(positions, measure=terrain.heights, sides=(2, 4, 16)):
+    return torch.stack(measure(torch.from_numpy(positions), levels(local_cells(positions), sides)), 1).numpy()
 
 
 def test_heights_of_version_1():
     positions = np.random.default_rng(0).uniform(-50, 70, (900, 3)) + np.array([0, 2.0**35, 0])
-    for found, side in zip(version1.heights(positions).T, version1.COLUMN_SIDES, strict=True):
-        columns = np.floor(positions[:, :2] / side)
-        near = (np.abs(columns[:, None] - columns) <= 1).all(2)
+    for found, side in zip(heights(positions, version1.heights_above_lowest, (2, 8, 16)).T, (2, 8, 16), strict=True):
+        places = np.floor(positions[:, :2] / side)
+        near = (np.abs(places[:, None] - places) <= 1).all(2)
         np.testing.assert_allclose(found, positions[:, 2] - np.where(near, positions[:, 2], np.inf).min(1), rtol=1e-6)
 
 
@@ -50,8 +56,8 @@ def test_contrast():
     near = (np.abs(cells[:, None, :2] // 16 - cells[:, :2] // 16) <= 1).all(2)
     expected = [(value - values[row].mean()) / values[row].std() for value, row in zip(values, near, strict=True)]
     for gain in (1, 1e-3):
-        np.testing.assert_allclose(contrast(values * gain, cells), expected, atol=1e-5)
-    assert not contrast(np.full(600, 0.1), cells).any()
+        np.testing.assert_allclose(contrast(torch.from_numpy(values * gain), levels(cells)[16]), expected, atol=1e-5)
+    assert not contrast(torch.full((600,), 0.1), levels(cells)[16]).any()
 
 
 def test_augmentation_keeps_shape_and_the_vertical():
@@ -68,7 +74,7 @@ def test_augmentation_keeps_shape_and_the_vertical():
 
 @pytest.mark.parametrize("name", ["small", "MinkUNet14A", "MinkUNet50"])
 def test_the_receptive_field_is_where_gradients_end(name):
-    network = build_network(name, 1, 2, version=2).eval().requires_grad_(False)
+    network = build_network(name, 1, 2).eval().requires_grad_(False)
     for parameter in network.parameters():  # positive throughout, so that no ReLU hides a path
         parameter.fill_(1 / parameter.shape[-2] if parameter.dim() > 1 else 1)
     x = torch.arange(-400, 416)
@@ -77,3 +83,11 @@ def test_the_receptive_field_is_where_gradients_end(name):
     network.double()(nn.SparseTensor(features, coordinates)).F[(x >= 0) & (x < 16)].sum().backward()
     felt = x[features.grad[:, 0] != 0]
     assert (-felt.min(), felt.max() - 15) == (receptive_field(network),) * 2
+
+
+def test_samples_that_are_done_together_get_the_features_of_each_alone():
+    random, features = np.random.default_rng(0), segment.Model.load("aerial").features
+    positions = [random.uniform(0, 30, (count, 3)) for count in (700, 1, 333)]
+    encoded = [random.random((len(part), features.field_channels), np.float32) for part in positions]
+    for found, *sample in zip(features.of_samples(positions, encoded), positions, encoded, strict=True):
+        assert np.array_equal(found, features.of_points(*sample))

@@ -163,3 +163,33 @@ def test_errors_name_arguments(model, cloud):
     cloud.xyz[0] = np.nan
     with pytest.raises(ValueError, match="`skip_nan`"):
         labels(model, cloud)
+
+
+def test_a_depth_axis_and_the_scale_of_a_projection_are_converted(model, cloud, in_crs):
+    cloud.xyz += 1e-4
+    expected = labels(model, cloud)
+    assert np.array_equal(labels(model, in_crs(replace(cloud, xyz=cloud.xyz * [1, 1, -1]), "EPSG:2154+5715")), expected)
+    # Web Mercator doubles lengths at 60 degrees north. The voxels fall elsewhere there, so a few labels differ.
+    northern = in_crs(replace(cloud, xyz=cloud.xyz * [2, 2, 1] + [0, 8_400_000, 0]), "EPSG:3857")
+    assert (labels(model, northern) == expected).mean() > 0.95
+    spacing = segment.train(northern, 0.5, steps=1, crop_voxels=200).spacing
+    assert spacing == pytest.approx(segment.train(cloud, 0.5, steps=1, crop_voxels=200).spacing, rel=0.15)
+
+
+def test_superpoints_are_those_on_the_ground(cloud, in_crs):
+    cloud = cloud[:1500]
+    in_feet = in_crs(replace(cloud, xyz=cloud.xyz * [1, 1, -1 / 0.3048]), "EPSG:2154+8052")
+    expected, found = segment.partition(cloud), segment.partition(in_feet)
+    np.testing.assert_allclose(found[0]["verticality"], expected[0]["verticality"], atol=1e-4)
+    mean = np.average(found[1]["pos"], 0, found[1]["node_size"]) + found[1].metadata["pos_offset"]
+    np.testing.assert_allclose(mean, in_feet.xyz.mean(0), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("crs", "cause"), [("EPSG:4978", "is geocentric"), ("EPSG:4979", "has coordinates in degrees")]
+)
+def test_a_crs_that_cannot_be_converted_is_named(model, cloud, in_crs, brief, crs, cause):
+    labeller = segment.Labeller(model)
+    for use in (labeller.label, labeller.evaluate, segment.partition, lambda scan: segment.train(scan, 0.5, **brief)):
+        with pytest.raises(ValueError, match=f"its CRS, WGS 84, {cause}"):
+            use(in_crs(cloud, crs))

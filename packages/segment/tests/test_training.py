@@ -13,7 +13,8 @@ from hypervox import io, segment
 from hypervox.segment.data.spill import Scratch
 from hypervox.segment.training.batches import Batches
 from hypervox.segment.training.optimiser import orthogonalised
-from hypervox.segment.training.training_set import Patches, TrainingSet
+from hypervox.segment.training.patches import Patches
+from hypervox.segment.training.training_set import TrainingSet
 
 
 @pytest.fixture

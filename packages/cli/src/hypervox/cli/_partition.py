@@ -34,16 +34,28 @@ def add_parser(subparsers: Any) -> None:
         help="what to keep together: shape, colour, returns or any fields (default: shape, with colour or intensity)",
     )
     add("--label-field", metavar="FIELD", help="the codes for the histograms (default: classification, or else label)")
+    add(
+        "--num-classes",
+        type=whole(1, 1000),
+        metavar="N",
+        help="the histograms count the codes below N, and all others together (default: 256, or 1000 for larger codes)",
+    )
     add("--plot", nargs="?", const=True, type=Path, metavar="PICTURE", help="draw the levels, by default beside OUT")
     add("--skip-nan", action="store_true", help="put points with a NaN or infinite position in no superpoint")
     add_columns(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    scan, output = scan_and_output(options)
+    scan, output = scan_and_output(options, hdf5_kind="nag")
     picture = output.with_suffix(".png") if options.plot is True else options.plot
     segment.check_outputs([picture], [options.file], PICTURE_SUFFIXES)
-    tree = segment.partition(scan, options.counts, features=options.features, label_field=options.label_field)
+    tree = segment.partition(
+        scan,
+        options.counts,
+        features=options.features,
+        label_field=options.label_field,
+        num_classes=options.num_classes,
+    )
     with about(output):
         if output.suffix.lower() in HDF5_SUFFIXES:
             io.write_nag(output, tree)

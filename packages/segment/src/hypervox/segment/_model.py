@@ -7,19 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from hypervox import io
 
 from ._networks import Segmenter
 from .data.classes import Classes
-from .inputs.features import HEIGHT, INTENSITY, RETURNS, Features, Field
-from .inputs.version1 import FeaturesOfVersion1
+from .data.file_kinds import check_replaceable
+from .inputs.features import Features, Field
+from .inputs.fields import HEIGHT, INTENSITY, RETURNS
+from .recipes.current import Recipe
+from .recipes.version1 import Version1
 
 FORMAT = "hypervox segmentation model"
-# A version covers the layout, the small network's layers, the head, the features and the way of training.
-_FEATURES = {kind.VERSION: kind for kind in (FeaturesOfVersion1, Features)}
+_RECIPES = {recipe.version: recipe for recipe in (Version1(), Recipe())}
 _STARTERS = {"aerial": Path(__file__).parent / "starters" / "aerial.pt"}
 
 
@@ -39,6 +40,7 @@ class Model:
         step: How many of those steps it has had.
         state: The optimiser's state, until the training ends.
         path: The file that it was loaded from.
+        recipe: What its file's version decides. `load` chooses it.
     """
 
     architecture: str
@@ -52,11 +54,12 @@ class Model:
     step: int = 0
     state: dict[str, Any] | None = field(default=None, repr=False)
     path: Path | None = None
+    recipe: Recipe = field(default_factory=Recipe, repr=False)
 
     @property
     def version(self) -> int:
         """The version of its file, which a model keeps through resuming and fine-tuning."""
-        return self.features.VERSION
+        return self.recipe.version
 
     def description(self) -> dict[str, Any]:
         """The inputs and the outputs, as plain values."""
@@ -67,24 +70,30 @@ class Model:
             "features": self.features.names,
             "label_field": classes.field,
             "classes": {name: list(codes) for name, codes in zip(classes.names, classes.codes, strict=True)},
+            "rest": classes.rest,
+            "unit": self.unit,
+            "spacing": self.spacing and list(self.spacing),
         }
-        spacing = self.spacing and list(self.spacing)
-        return description | ({"rest": classes.rest, "unit": self.unit, "spacing": spacing} if self.version > 1 else {})
+        return self._in_this_version(description)
+
+    def _in_this_version(self, entries: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in entries.items() if name not in self.recipe.absent}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, atomically."""
+        """Write the model, atomically. A file that is not a checkpoint is not replaced."""
+        check_replaceable(Path(path), "checkpoint")
         fields = self.features.fields
         contents = {
             "format": FORMAT,
             "version": self.version,
             **self.description(),
-            **({"optional": list(self.features.optional)} if self.version > 1 else {}),
+            "optional": list(self.features.optional),
             "statistics": {f.name: {"mean": list(f.mean), "deviation": list(f.deviation)} for f in fields},
-            "weights": {name: tensor.cpu() for name, tensor in _stored(self.network).state_dict().items()},
+            "weights": {name: tensor.cpu() for name, tensor in self.network.stored().state_dict().items()},
             "training": {"settings": self.settings, "step": self.step, "state": self.state},
         }
         with io.atomic_write(path) as file:
-            torch.save(contents, file)
+            torch.save(self._in_this_version(contents), file)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Model":
@@ -100,7 +109,7 @@ class Model:
         contents = _read(path)
         if not isinstance(contents, dict) or contents.get("format") != FORMAT:
             raise io.FileFormatError(f"{path}: not a checkpoint of a hypervox model")
-        if contents.get("version") not in list(_FEATURES):
+        if contents.get("version") not in list(_RECIPES):
             raise io.FileFormatError(
                 f"{path}: the checkpoint has version {contents.get('version')}, but this hypervox reads 1 and 2"
             )
@@ -112,18 +121,7 @@ class Model:
             raise io.FileFormatError(f"{path}: the checkpoint is malformed: {' '.join(str(error).split())}") from error
 
 
-def voxel_edges(voxel_size: float, unit: float | None, units: tuple[float, float] | None) -> np.ndarray:
-    """A voxel's edges in a scan's own `units`. Where either side's unit is unknown, the horizontal ones are alike."""
-    if units is None:
-        return np.full(3, float(voxel_size))
-    return voxel_size * ((unit or units[0]) / np.array([units[0], *units]))
-
-
-def _stored(network: Segmenter) -> torch.nn.Module:
-    return network.backbone if network.head is None else network
-
-
-def _read(path: Path) -> Any:
+def _read(path: Path) -> object:
     with open(path, "rb") as file:
         try:
             # torch does not check the archive's sums, and would take damaged weights.
@@ -138,23 +136,23 @@ def _read(path: Path) -> Any:
 
 
 def _model_from(contents: dict[str, Any], path: Path) -> Model:
-    if contents["version"] == 1:
-        contents = {**contents, "rest": None, "unit": None, "spacing": None, "optional": []}
+    recipe = _RECIPES[contents["version"]]
+    contents = {**contents, **recipe.absent}
     names, statistics, training = contents["features"], contents["statistics"], contents["training"]
     fields = tuple(
         Field(name, tuple(statistics[name]["mean"]), tuple(statistics[name]["deviation"]))
         for name in names
         if name != HEIGHT
     )
-    features = _FEATURES[contents["version"]](fields, HEIGHT in names, tuple(contents["optional"]))
+    features = recipe.features(fields, HEIGHT in names, tuple(contents["optional"]))
     classes = Classes.of(contents["label_field"], dict(contents["classes"]), contents["rest"])
     size, unit, spacing = contents["voxel_size"], contents["unit"], contents["spacing"]
     for what, value in (("voxel size", size), ("unit", 1 if unit is None else unit)):
         if not 0 < value < math.inf:
             raise ValueError(f"the {what} is {value}")
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
-        network = Segmenter(contents["architecture"], features.channels, len(classes), features.VERSION)
-    _stored(network).load_state_dict(contents["weights"])
+        network = recipe.network(contents["architecture"], features.channels, len(classes))
+    network.stored().load_state_dict(contents["weights"])
     return Model(
         contents["architecture"],
         size,
@@ -167,4 +165,5 @@ def _model_from(contents: dict[str, Any], path: Path) -> Model:
         int(training["step"]),
         training["state"],
         path,
+        recipe,
     )

@@ -1,14 +1,14 @@
 """The networks that a model can have."""
 
+import abc
 import itertools
-from typing import Any
 
 import torch
 
 from hypervox import nn
 
 SMALL = "small"
-_SMALL_WIDTHS = {1: (16, 32, 48, 64), 2: (32, 32, 32, 32, 48)}
+_SMALL_WIDTHS = (32, 32, 32, 32, 48)
 _CONTEXT_OF_ATTENTION = 78
 
 
@@ -70,16 +70,12 @@ class PointHead(torch.nn.Module):
         return self.last(self.hidden((embeddings + self.own(points)).relu_()).relu_())
 
 
-class Segmenter(torch.nn.Module):
-    """A U-Net and its head, between plain tensors, which are what DistributedDataParallel can follow.
+class Segmenter(torch.nn.Module, abc.ABC):
+    """A U-Net that scores points. It takes and gives plain tensors, which DistributedDataParallel can follow."""
 
-    Version 1 has no head: the U-Net gives the scores, which all the points of a voxel share.
-    """
-
-    def __init__(self, architecture: str, channels: int, classes: int, version: int = 2) -> None:
+    def __init__(self, backbone: torch.nn.Module) -> None:
         super().__init__()
-        self.backbone = build_network(architecture, channels, PointHead.WIDTH if version > 1 else classes, version)
-        self.head = PointHead(channels - 1, classes) if version > 1 else None
+        self.backbone = backbone
 
     def forward(
         self, coordinates: torch.Tensor, features: torch.Tensor, voxel_of_point: torch.Tensor, points: torch.Tensor
@@ -89,16 +85,31 @@ class Segmenter(torch.nn.Module):
     def embed(self, coordinates: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
         return self.backbone(nn.SparseTensor(features, coordinates)).F
 
+    @abc.abstractmethod
     def score(self, embeddings: torch.Tensor, voxel_of_point: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
-        gathered = embeddings.index_select(0, voxel_of_point)
-        return gathered if self.head is None else self.head(gathered, points)
+        """Each point's scores, from the voxels' embeddings and the points' own inputs."""
 
+    @abc.abstractmethod
     def class_weights(self) -> list[torch.Tensor]:
         """Views of the last layer's weights and bias, with a row for each class."""
-        if self.head is not None:
-            return [self.head.last.weight.data, self.head.last.bias.data]
-        last: Any = [layer for layer in self.backbone.modules() if isinstance(layer, nn.ConvolutionBase)][-1]
-        return [last.kernel.data.T, last.bias.data.T]
+
+    def stored(self) -> torch.nn.Module:
+        """The module whose `state_dict` a checkpoint holds."""
+        return self
+
+
+class PointSegmenter(Segmenter):
+    """Gives each point scores of its own, by a `PointHead`."""
+
+    def __init__(self, architecture: str, channels: int, classes: int) -> None:
+        super().__init__(build_network(architecture, channels, PointHead.WIDTH))
+        self.head = PointHead(channels - 1, classes)
+
+    def score(self, embeddings: torch.Tensor, voxel_of_point: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+        return self.head(embeddings.index_select(0, voxel_of_point), points)
+
+    def class_weights(self) -> list[torch.Tensor]:
+        return [self.head.last.weight.data, self.head.last.bias.data]
 
 
 def architecture_named(name: str) -> str:
@@ -111,10 +122,12 @@ def architecture_named(name: str) -> str:
     raise ValueError(f"there is no `architecture` {name!r}; choose from {', '.join(names)}")
 
 
-def build_network(architecture: str, in_channels: int, out_channels: int, version: int) -> torch.nn.Module:
+def build_network(
+    architecture: str, in_channels: int, out_channels: int, small_widths: tuple[int, ...] = _SMALL_WIDTHS
+) -> torch.nn.Module:
     name = architecture_named(architecture)
     if name == SMALL:
-        return SmallUNet(in_channels, out_channels, _SMALL_WIDTHS[version])
+        return SmallUNet(in_channels, out_channels, small_widths)
     return getattr(nn.models, name)(in_channels, out_channels)
 
 

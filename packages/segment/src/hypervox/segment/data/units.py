@@ -1,6 +1,7 @@
 """Units of length, and how far apart a scan's points lie."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,9 @@ _METRES = {
     **dict.fromkeys(("ft", "foot", "feet"), _FOOT),
     **dict.fromkeys(("us-ft", "ftus", "us-foot", "us-feet", "us-survey-foot"), _SURVEY_FOOT),
 }
+_SCALE_STEP = 1.04
+# A scale within about a tenth of 1 is left as it is, since training stretches its crops by more than that.
+_IGNORED_STEPS = 2
 _COLUMN_SIDE = 8
 _MAX_COLUMNS = 2_000_000
 _FEWEST_POINTS = 100
@@ -31,22 +35,46 @@ def metres_in(unit: str | float) -> float:
     return metres
 
 
-def units_of(cloud: io.PointCloud, given: str | float | None, name: str) -> tuple[float, float] | None:
-    """Metres in the horizontal and the vertical unit: by the CRS, or else as given, or else None."""
-    fallback = None if given is None else (metres_in(given),) * 2
+class ScanUnits(NamedTuple):
+    """What a scan's coordinates measure.
+
+    Attributes:
+        nominal: Metres in the horizontal unit by its name, such as 0.3048 for feet.
+        ground: Metres on the ground in a unit of x, y and z. The last is negative if z is a depth.
+    """
+
+    nominal: float
+    ground: tuple[float, float, float]
+
+    @property
+    def is_distorted(self) -> bool:
+        """Whether more than the unit sets the scan apart from the ground: a projection's scale, or a depth axis."""
+        return self.ground[:2] != (self.nominal, self.nominal) or self.ground[2] < 0
+
+
+def units_of(cloud: io.PointCloud, given: str | float | None, name: str) -> ScanUnits | None:
+    """By the CRS, or else as given, or else None. Pass a scan's first chunk, so that all its chunks share a grid."""
+    metres = None if given is None else metres_in(given)
     try:
-        units = cloud.units
+        stated = cloud.units
     except ValueError as error:
-        if given is None:
+        stated = None
+        if metres is None:
             warn(f"{name}: the unit is unknown ({error}); give `unit` if it is not the model's")
-        return fallback
-    if units is None:
-        return fallback
-    if units.horizontal is None or units.vertical is None:
-        raise ValueError("its CRS has coordinates in degrees, which are no lengths; project it first, to UTM for one")
-    if fallback is not None and not math.isclose(fallback[0], units.horizontal, rel_tol=1e-4):
-        warn(f"{name}: `unit` is not used, since the CRS has a unit of {units.horizontal:.6g} m")
-    return units.horizontal, units.vertical
+    ground = None if stated is None else cloud.ground_units()
+    if stated is None or stated.horizontal is None or ground is None:
+        return None if metres is None else ScanUnits(metres, (metres, metres, metres))
+    nominal = stated.horizontal
+    if metres is not None and not math.isclose(metres, nominal, rel_tol=1e-4):
+        warn(f"{name}: `unit` is not used, since the CRS has a unit of {nominal:.6g} m")
+    east, north = (nominal * _rounded_scale(length / nominal) for length in ground[:2])
+    return ScanUnits(nominal, (east, north, ground[2]))
+
+
+def _rounded_scale(scale: float) -> float:
+    """In coarse steps, so that the tiles of one survey get the same, and so lie on one grid of voxels."""
+    steps = round(math.log(scale, _SCALE_STEP))
+    return _SCALE_STEP**steps if abs(steps) > _IGNORED_STEPS else 1.0
 
 
 class Footprint:

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from hypervox import nn
+from hypervox.kernels import internals
 
 from .._model import Model
 from ..data.destinations import check_outputs
-from ..inputs.features import HEIGHT_FACTORS, INTENSITY, MAX_DEVIATIONS, RETURN_FIELDS, Features, Field
+from ..inputs.features import Features, Field, place_in_voxel
+from ..inputs.fields import INTENSITY, RETURN_FIELDS, other_returns
 from ..inputs.grid import ALIGNMENT, MAX_EXTENT
-from . import surroundings
 
 VERSION = 1  # Of the file's inputs, outputs and metadata.
 
@@ -45,32 +46,20 @@ class Program(torch.nn.Module):
         floors = positions.floor()
         corner = (torch.cat([floors, floors.new_full((1, 3), math.inf)]).amin(0) / ALIGNMENT).floor() * ALIGNMENT
         is_bad = ~(floors - corner < MAX_EXTENT).all(1) | ~(fields * 0 == 0).all(1)
-        torch._assert_async(is_bad.sum() == 0, "a point is not finite, or too far from the rest")
+        internals.assert_async(is_bad.sum() == 0, "a point is not finite, or too far from the rest")
         cells = torch.nn.functional.pad((floors - corner).int(), (1, 0))
-        parts = [self._encoded(field, fields[:, span], cells[:, :3]) for field, span in self.features.spans]
-        parts += self._heights(positions, cells[:, :3]) if self.features.height else []
-        points = torch.cat([*parts, (positions - floors).float() * 2 - 1], 1)
+        encoded = []
+        for field, span in self.features.spans:
+            columns = fields[:, span]
+            if _is_returns(self.features, field):
+                columns = torch.stack(other_returns(*columns.unbind(1)), 1).float()
+            encoded.append(self.features.encode(field, columns))
+        parts = self.features.in_context(positions, cells[:, :3], encoded)
+        points = torch.cat([*parts, place_in_voxel(positions)], 1)
         inputs = torch.nn.functional.pad(points, (0, 1), value=1.0)
         voxels = nn.SparseTensor(inputs, cells, quantization_mode=nn.SparseTensorQuantizationMode.UNWEIGHTED_AVERAGE)
         scores = self.network.score(self.network.backbone(voxels).F, voxels.inverse_mapping, points)
         return {"codes": self.codes[scores.argmax(1)], "scores": scores}
-
-    def _encoded(self, field: Field, part: Tensor, columns: Tensor) -> Tensor:
-        if self.features.is_standardised(field):
-            deviation = part.new_tensor([deviation or math.inf for deviation in field.deviation], dtype=torch.float64)
-            scaled = (part.double() - deviation.new_tensor(field.mean)) / deviation
-            return scaled.float().clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
-        if _is_returns(self.features, field):
-            number, count = part.unbind(1)
-            return 2 * torch.stack([number > 1, (number > 0) & (number < count)], 1).float()
-        return surroundings.standardised((part.abs().sqrt() * part.sign())[:, 0], columns)[:, None]
-
-    def _heights(self, positions: Tensor, columns: Tensor) -> list[Tensor]:
-        if self.features.VERSION == 1:
-            return [torch.log1p(4 * surroundings.heights_above_lowest(positions, columns)) / 2]
-        heights = surroundings.heights_above_floor(positions, columns)
-        heights = torch.asinh(heights * heights.new_tensor(HEIGHT_FACTORS.tolist())) / 2
-        return [heights, heights[:, :1].abs()]
 
 
 def export(model: Model | str | os.PathLike[str], out: str | os.PathLike[str]) -> list[str]:

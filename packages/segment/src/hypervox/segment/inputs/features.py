@@ -1,48 +1,28 @@
-"""A point's features. They depend only on the points near it, so blocks and tiles agree with the whole."""
+"""A point's features. They depend only on the points near it, so blocks and tiles agree with the whole.
 
-from collections.abc import Iterable
+They are written in torch, with no branch on the data, so that training, labelling and the exported file share them.
+"""
+
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from hypervox import io, quantize
 
-from ..data.scans import field_of
 from . import terrain
+from .columns import Columns, column_levels
 from .contrast import contrast
+from .fields import HEIGHT, INTENSITY, RETURNS, columns_of, has_feature
 from .grid import ALIGNMENT, local_cells
 
-HEIGHT, INTENSITY, RETURNS = "height", "intensity", "returns"
-COLOUR = ("red", "green", "blue")
-RETURN_FIELDS = ("return_number", "number_of_returns")
-MAX_DEVIATIONS = 8
+_MAX_DEVIATIONS = 8
 # Each height is resolved to about a half of the inverse of its factor, and arcsinh still holds a tower.
-HEIGHT_FACTORS = np.array([8, 4, 2], np.float32)
-
-
-def expand_names(listed: str | Iterable[str]) -> list[str]:
-    """Field names from the user's words, with the height last."""
-    texts = [listed] if isinstance(listed, str) else listed
-    words = [word.strip() for text in texts for word in text.split(",") if word.strip()]
-    groups = {"colour": COLOUR, "color": COLOUR, "none": ()}
-    return sorted(dict.fromkeys(name for word in words for name in groups.get(word, (word,))), key=HEIGHT.__eq__)
-
-
-def has_feature(cloud: io.PointCloud, name: str) -> bool:
-    return name in cloud.fields or (name == RETURNS and set(RETURN_FIELDS) <= set(cloud.fields))
-
-
-def columns_of(cloud: io.PointCloud, name: str, rows: np.ndarray | slice) -> np.ndarray:
-    """A field as float32 `(N, width)`. The returns are whether the pulse had an earlier one, and a later one."""
-    if name == RETURNS and name not in cloud.fields:
-        number, count = (columns_of(cloud, field, rows)[:, 0] for field in RETURN_FIELDS)
-        return np.stack([number > 1, (number > 0) & (number < count)], axis=1).astype(np.float32)
-    with np.errstate(over="ignore"):
-        values = field_of(cloud, name, "features")[rows].astype(np.float32)
-    if not np.isfinite(values).all():
-        raise ValueError(f"the feature {name!r} has values that are NaN, infinite or beyond float32")
-    return values[:, None] if values.ndim == 1 else values
+_HEIGHT_FACTORS = (8, 4, 2)
 
 
 @dataclass(frozen=True)
@@ -57,17 +37,20 @@ class Field:
         if len(self.mean) != len(self.deviation) or not np.isfinite([self.mean, self.deviation]).all():
             raise ValueError(f"the statistics of the feature {self.name!r} are not usable")
 
-    def standardised(self, columns: np.ndarray) -> np.ndarray:
-        scaled = (columns - np.array(self.mean)) / [deviation or np.inf for deviation in self.deviation]
-        return scaled.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS).astype(np.float32)
+    def standardised(self, columns: Tensor) -> Tensor:
+        columns = columns.double()
+        deviation = columns.new_tensor([deviation or math.inf for deviation in self.deviation])
+        scaled = (columns - columns.new_tensor(self.mean)) / deviation
+        return scaled.float().clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
 
 
 @dataclass(frozen=True)
 class Features:
     """The fields that a network takes, whether it takes heights too, and the fields that a scan may lack."""
 
-    VERSION: ClassVar[int] = 2
     HEIGHT_CHANNELS: ClassVar[int] = len(terrain.SIDES) + 1
+    # The sides of the columns that the features need, beside the finest.
+    COLUMN_SIDES: ClassVar[tuple[int, ...]] = terrain.LEVELS
 
     fields: tuple[Field, ...]
     height: bool
@@ -114,33 +97,77 @@ class Features:
                 )
         return parts
 
+    def encode(self, field: Field, columns: Tensor) -> Tensor:
+        """All that can be done to a field's columns one point at a time."""
+        if self.is_standardised(field):
+            return field.standardised(columns)
+        if field.name == INTENSITY:  # the root keeps a few bright reflectors from setting the contrast
+            return columns.abs().sqrt() * columns.sign()
+        return 2 * columns
+
+    def in_context(self, positions: Tensor, cells: Tensor, encoded: Sequence[Tensor]) -> list[Tensor]:
+        """The `(N, ...)` features, from each field's encoded columns and from the points' surroundings.
+
+        Args:
+            positions: float64 `(N, 3)`, in voxels.
+            cells: int32 `(N, 3)`: each point's sample, and its cell in x and y from an aligned corner.
+            encoded: What `encode` gave for each field.
+        """
+        levels = column_levels(cells, self.COLUMN_SIDES)
+        parts = []
+        for field, columns in zip(self.fields, encoded, strict=True):
+            is_relative = field.name == INTENSITY and not self.is_standardised(field)
+            parts.append(contrast(columns[:, 0], levels[ALIGNMENT])[:, None] if is_relative else columns)
+        return parts + ([values[:, None] for values in self.heights(positions, levels)] if self.height else [])
+
+    def heights(self, positions: Tensor, levels: dict[int, Columns]) -> list[Tensor]:
+        """The `HEIGHT_CHANNELS` features of height, each `(N,)`."""
+        found = terrain.heights(positions, levels)
+        scaled = [_arcsinh(values * factor) / 2 for values, factor in zip(found, _HEIGHT_FACTORS, strict=True)]
+        # The last, averaged over a voxel, is its roughness.
+        return [*scaled, scaled[0].abs()]
+
     def encoded(self, parts: list[np.ndarray], count: int) -> np.ndarray:
-        """All that can be done to the columns one point at a time."""
-        result = np.empty((count, self.field_channels), np.float32)
-        for (field, span), part in zip(self.spans, parts, strict=True):
-            if self.is_standardised(field):
-                result[:, span] = field.standardised(part)
-            else:  # the root keeps a few bright reflectors from setting the contrast
-                result[:, span] = np.copysign(np.sqrt(np.abs(part)), part) if field.name == INTENSITY else 2 * part
-        return result
+        """`encode` for the arrays of `read`, side by side."""
+        pairs = zip(self.fields, parts, strict=True)
+        return _joined([self.encode(field, torch.from_numpy(part)) for field, part in pairs], count)
 
     def of_points(self, positions: np.ndarray, encoded: np.ndarray) -> np.ndarray:
-        """The encoded columns, with all that depends on the surroundings."""
-        cells, result = local_cells(positions), np.empty((len(encoded), self.channels - 4), np.float32)
-        result[:, : self.field_channels] = encoded
-        for field, span in self.spans:
-            if field.name == INTENSITY and not self.is_standardised(field):
-                result[:, span.start] = contrast(encoded[:, span.start], cells)
-        if self.height:
-            heights = np.arcsinh(terrain.heights(positions, cells) * HEIGHT_FACTORS) / 2
-            # The last, averaged over a voxel, is its roughness.
-            result[:, self.field_channels : -1], result[:, -1] = heights, np.abs(heights[:, 0])
-        return result
+        """`in_context` for arrays, side by side."""
+        return self.of_samples([positions], [encoded])[0]
+
+    def of_samples(self, positions: Sequence[np.ndarray], encoded: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """`of_points` for each of several samples. Small ones are done much sooner together than one by one."""
+        cells = torch.from_numpy(quantize.batch_coordinates([local_cells(part[:, :2]) for part in positions]))
+        fields = _stacked(encoded)
+        parts = self.in_context(_stacked(positions), cells, [fields[:, span] for _, span in self.spans])
+        return np.split(_joined(parts, len(cells)), np.cumsum([len(part) for part in positions])[:-1])
+
+
+def _arcsinh(values: Tensor) -> Tensor:
+    """By its formula, since torch's own is not vectorised on a CPU."""
+    return values.square().add_(1).sqrt_().add_(values.abs()).log_().mul_(values.sign())
+
+
+def _stacked(samples: Sequence[np.ndarray]) -> Tensor:
+    """A `(N, C)` copy with each column contiguous. Torch cannot take the strides of a record's field as they are."""
+    result = np.empty((sum(map(len, samples)), samples[0].shape[1]), samples[0].dtype, order="F")
+    return torch.from_numpy(np.concatenate(samples, out=result))
+
+
+def _joined(parts: list[Tensor], count: int) -> np.ndarray:
+    return np.concatenate([np.empty((count, 0), np.float32), *(part.numpy() for part in parts)], axis=1)
+
+
+def place_in_voxel(positions: Tensor) -> Tensor:
+    """From -1 to 1 along each axis."""
+    return (positions - positions.floor()).float() * 2 - 1
 
 
 def network_input(positions: np.ndarray, features: np.ndarray) -> tuple[quantize.Voxels, np.ndarray, np.ndarray]:
     """The voxels; their points' mean inputs and a constant; and the points' inputs, which end with their places."""
-    within = (positions - np.floor(positions)).astype(np.float32) * 2 - 1
-    of_points = np.concatenate([features, within], axis=1)
+    of_points = np.concatenate(
+        [features, place_in_voxel(torch.from_numpy(np.ascontiguousarray(positions))).numpy()], axis=1
+    )
     voxels = quantize.voxelize(local_cells(positions), 1, of_points)
     return voxels, np.concatenate([voxels.features, np.ones((len(voxels), 1), np.float32)], axis=1), of_points

@@ -1,12 +1,9 @@
-"""Positions in voxels, their cells, and columns of cells."""
+"""Positions in voxels, and their cells."""
 
 import numpy as np
 
-from hypervox import coords
-
 # Every grid, the networks' coarsest included, repeats after this many voxels.
 ALIGNMENT = 16
-AROUND = np.array([(x, y) for x in (0, -1, 1) for y in (0, -1, 1)], np.int32)
 MAX_EXTENT = 2**29
 # Beyond this, float64 no longer places a point within its voxel.
 _FARTHEST = 2.0**44
@@ -15,8 +12,9 @@ _FARTHEST = 2.0**44
 def in_voxels(xyz: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Positions in voxels from the origin, so that a place has the same cell in every file and block."""
     farthest = max(-float(xyz.min(initial=0)), float(xyz.max(initial=0)))
-    if farthest >= _FARTHEST * edges.min():
-        raise ValueError(f"a coordinate of magnitude {farthest:g} is out of range for voxels of {edges.min():g}")
+    shortest = np.abs(edges).min()  # the last is negative where z is a depth
+    if farthest >= _FARTHEST * shortest:
+        raise ValueError(f"a coordinate of magnitude {farthest:g} is out of range for voxels of {shortest:g}")
     return xyz / edges
 
 
@@ -33,8 +31,3 @@ def local_cells(positions: np.ndarray) -> np.ndarray:
             )
         cells[:, axis] = values
     return cells
-
-
-def neighbours(columns: np.ndarray) -> np.ndarray:
-    """`(9, N)`: the row of each column itself, and of the eight round it, or -1."""
-    return np.ascontiguousarray(coords.neighbour_table(columns, columns, AROUND).T)

@@ -12,7 +12,8 @@ import torch
 from hypervox import nn, quantize
 
 from ..data.synthetic import synthetic_scene
-from ..inputs.features import INTENSITY, Features, network_input
+from ..inputs.features import Features, network_input
+from ..inputs.fields import INTENSITY
 
 # A scene's side in metres, its points to the square metre, and the voxel: tall, middling and sparse things.
 _SCENES = ((20, 24, 0.25), (32, 12, 0.5), (32, 2, 0.5))

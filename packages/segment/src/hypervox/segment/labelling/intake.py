@@ -8,9 +8,9 @@ import numpy as np
 from hypervox import io
 
 from .._messages import naming, warn
-from .._model import Model, voxel_edges
+from .._model import Model
 from ..data.scans import Scan, selection
-from ..data.units import Footprint, check_spacing, units_of
+from ..data.units import Footprint, ScanUnits, check_spacing, units_of
 from ..inputs.grid import in_voxels
 from .blocks import record_type
 
@@ -18,32 +18,34 @@ _SUSPICIOUS_RATIO = 20
 
 
 class Intake:
-    """Iterating gives the records of each chunk's points that take part, and learns the scan's footprint and CRS."""
+    """Iterating gives the records of each chunk's points that take part, and learns the scan's footprint and grid."""
 
     def __init__(self, scan: Scan, model: Model) -> None:
         self._scan, self._model = scan, model
         self.footprint, self.count = Footprint(), 0
         self.crs: str | None = None
-        self._units: tuple[float, float] | None = None
+        self.voxel_edges = np.ones(3)
+        self._units: ScanUnits | None = None
         self._squares = np.zeros(len(model.features.fields))
 
     def __iter__(self) -> Iterator[np.ndarray]:
+        scan = self._scan
+        model = self._model
         start = 0
-        with naming(self._scan):
-            for cloud in self._scan.chunks():
+        with naming(scan):
+            for cloud in scan.chunks():
                 if start == 0:
-                    self.crs, self._units = cloud.crs, units_of(cloud, self._scan.unit, str(self._scan))
+                    self.crs = cloud.crs
+                    self._units = units_of(cloud, scan.unit, str(scan))
+                    self.voxel_edges = model.recipe.voxel_edges(model.voxel_size, model.unit, self._units, str(scan))
                 yield self._records(cloud, start)
                 start += len(cloud)
 
     def _records(self, cloud: io.PointCloud, start: int) -> np.ndarray:
-        model, used = self._model, self._scan.placed(cloud, start)
-        # Version 1 saw every point and converted nothing, and its labels must stay as they were.
-        if model.version > 1:
-            used &= ~model.classes.set_aside(cloud)
-        edges = voxel_edges(model.voxel_size, model.unit, self._units if model.version > 1 else None)
+        model = self._model
+        used = self._scan.placed(cloud, start) & ~model.recipe.unseen(model.classes, cloud)
         rows, records = selection(used), np.empty(np.count_nonzero(used), record_type(model.features.field_channels))
-        parts, positions = model.features.read(cloud, rows), in_voxels(cloud.xyz[rows], edges)
+        parts, positions = model.features.read(cloud, rows), in_voxels(cloud.xyz[rows], self.voxel_edges)
         records["row"], records["position"] = start + np.flatnonzero(used), positions
         records["fields"] = model.features.encoded(parts, len(records))
         self.footprint.add(positions)
@@ -54,9 +56,9 @@ class Intake:
     def warn_of_differences(self) -> None:
         scan, model = self._scan, self._model
         check_spacing(str(scan), self.footprint.spacing, model.spacing)
-        if model.unit is None and self._units is not None and self._units[0] != 1:
+        if model.unit is None and self._units is not None and self._units.nominal != 1:
             warn(
-                f"{scan}: its unit is {self._units[0]:.6g} m, but the model does not know its own, so nothing is "
+                f"{scan}: its unit is {self._units.nominal:.6g} m, but the model does not know its own, so nothing is "
                 "converted; if they differ, train it again with `unit`"
             )
         for field, squares in zip(model.features.fields if self.count else (), self._squares, strict=False):

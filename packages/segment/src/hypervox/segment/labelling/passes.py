@@ -38,7 +38,8 @@ class Passes:
     def over(self, scans: Sequence[Scan], targets: Sequence[int]) -> Iterator[tuple[int, Answers]]:
         """Each target's number and answers. All the scans may lend context."""
         margin = self.model.features.margin(self.overlap)
-        joined = scans if self.join == "always" or (self.join == "auto" and self.model.version > 1) else ()
+        join = self.model.recipe.automatic_join if self.join == "auto" else self.join
+        joined = () if join == "never" else scans
         with Scratch(self.scratch) as scratch:
             tiles = Tiles(joined, targets, self.model, margin, self.join == "always", scratch, self.progress)
             for number in targets:

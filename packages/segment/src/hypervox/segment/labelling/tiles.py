@@ -71,14 +71,16 @@ class Tiles:
                 yield from self._lent.runs((target, lender))
 
     def _measure(self, scans: Sequence[Scan], tiles: list[int], model: Model, progress: bool) -> None:
-        systems: dict[str | None, int] = {None: 0}
+        systems: dict[tuple[object, ...] | None, int] = {None: 0}
         with progress_bar("placing tiles", len(tiles), "files", shown=progress) as bar:
             for number in tiles:
                 for records in (intake := Intake(scans[number], model)):
                     plan = records["position"][:, :2]
                     self._low[number] = np.minimum(self._low[number], plan.min(0, initial=np.inf))
                     self._high[number] = np.maximum(self._high[number], plan.max(0, initial=-np.inf))
-                self._systems[number] = systems.setdefault(intake.crs, len(systems))
+                # A projection's scale may differ across a survey, and with it the grid of voxels.
+                grid = None if intake.crs is None else (intake.crs, *intake.voxel_edges)
+                self._systems[number] = systems.setdefault(grid, len(systems))
                 if intake.crs is not None:
                     self._footprints.add_to((number,), intake.footprint.columns.view(self._footprints.dtype)[:, 0])
                 bar.update()

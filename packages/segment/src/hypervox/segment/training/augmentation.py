@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..data.classes import IGNORED
-from ..inputs.features import INTENSITY, Features
+from ..inputs.features import Features
+from ..inputs.fields import INTENSITY
 from ..inputs.grid import ALIGNMENT
 
 _MAX_STRETCH = 0.15

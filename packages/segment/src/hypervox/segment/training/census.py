@@ -11,7 +11,8 @@ from .._messages import naming, progress_bar
 from ..data.classes import MAX_CLASSES, Classes, codes_of, withheld
 from ..data.scans import LABEL_FIELDS, Scan, selection
 from ..data.units import units_of
-from ..inputs.features import COLOUR, HEIGHT, INTENSITY, RETURNS, Features, Field, columns_of, has_feature
+from ..inputs.features import Features, Field
+from ..inputs.fields import COLOUR, HEIGHT, INTENSITY, RETURNS, columns_of, has_feature
 
 _USUAL = ((INTENSITY,), (RETURNS,), COLOUR)
 
@@ -74,8 +75,8 @@ class Census:
         for cloud in scan.chunks():
             if self.label_field is None:
                 self.label_field = next((name for name in label_fields if name in cloud.fields), label_fields[0])
-            if units := units_of(cloud, scan.unit, str(scan)):
-                self.unit = self.unit or units[0]
+            if start == 0 and (units := units_of(cloud, scan.unit, str(scan))):
+                self.unit = self.unit or units.nominal
             rows = selection(scan.placed(cloud, start) & ~withheld(cloud))
             codes = codes_of(cloud, self.label_field)[rows]
             start, self.points = start + len(cloud), self.points + len(codes)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._model import Model
-from .._networks import SMALL, Segmenter
+from .._networks import SMALL
 from ..data.classes import Classes, ClassMap
 from ..data.scans import Scan
+from ..recipes.current import Recipe
 from .census import Census
 
 
@@ -37,7 +38,7 @@ def new_model(wishes: Wishes, scans: Sequence[Scan], progress: bool) -> Model:
     census = Census(wishes.label_field, wishes.features).take(scans, progress)
     classes = Classes.of(str(census.label_field), wishes.classes, wishes.rest) if wishes.classes else census.each_code()
     features, architecture = census.features(), wishes.architecture or SMALL
-    network = Segmenter(architecture, features.channels, len(classes))
+    network = Recipe().network(architecture, features.channels, len(classes))
     return Model(architecture, wishes.voxel_size, features, classes, network, census.unit)
 
 
@@ -50,7 +51,7 @@ def model_to_tune(start: Model, wishes: Wishes, scans: Sequence[Scan], progress:
     classes, old = wishes.classes_or(str(census.label_field), start.classes), start.classes
     if classes.field in start.features.names:
         raise ValueError(f"{classes.field!r} is one of the model's features, so it cannot hold the labels too")
-    network = Segmenter(start.architecture, start.features.channels, len(classes), start.version)
+    network = start.recipe.network(start.architecture, start.features.channels, len(classes))
     weights, shapes = start.network.state_dict(), network.state_dict()
     fresh = copy.deepcopy(network.class_weights())
     network.load_state_dict({name: w for name, w in weights.items() if w.shape == shapes[name].shape}, strict=False)
@@ -61,8 +62,9 @@ def model_to_tune(start: Model, wishes: Wishes, scans: Sequence[Scan], progress:
             new[row] = learnt[related].mean(0) if related else first[row]
     # A voxel size that is given is in the scans' unit.
     units = (start.unit, census.unit) if wishes.voxel_size is None else (census.unit, start.unit)
-    unit = (units[0] or units[1]) if start.version > 1 else None
-    return Model(start.architecture, wishes.voxel_size or start.voxel_size, start.features, classes, network, unit)
+    unit = None if "unit" in start.recipe.absent else units[0] or units[1]
+    voxel_size = wishes.voxel_size or start.voxel_size
+    return Model(start.architecture, voxel_size, start.features, classes, network, unit, recipe=start.recipe)
 
 
 def check_resumable(saved: Model, wishes: Wishes, settings: dict[str, Any]) -> None:

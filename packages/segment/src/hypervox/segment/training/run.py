@@ -20,7 +20,7 @@ from ..data.classes import ClassMap
 from ..data.destinations import check_outputs
 from ..data.scans import Scans, find_scans
 from ..data.spill import Scratch
-from ..inputs.features import expand_names
+from ..inputs.fields import expand_names
 from ..labelling.labeller import Labeller
 from .batches import Batches
 from .first_model import Wishes, check_resumable, model_to_tune, new_model, refusal
@@ -111,6 +111,8 @@ def train(
     path, log_path = (None if name is None else Path(name) for name in (out, metrics))
     start = start if start is None or isinstance(start, Model) else Model.load(start)
     check_outputs([path, log_path], [start.path if start else None, *(scan.path for scan in (*scans, *val))])
+    check_outputs([path], [], kind="checkpoint")
+    check_outputs([log_path], [], kind="metrics")
     if val_every and not (val and metrics):
         raise ValueError("`val_every` needs `val` for the scans, and `metrics` for the results")
     if resume and path is None:
@@ -131,7 +133,7 @@ def train(
         data = TrainingSet(scans, model, store, progress)
         if model.settings.setdefault("checksum", data.checksum) != data.checksum:
             raise refusal(model, "other points, or the files in another order")
-        model.spacing = data.spacing if model.version > 1 else None
+        model.spacing = None if "spacing" in model.recipe.absent else data.spacing
 
         def labeller() -> Labeller:
             return Labeller(
@@ -171,7 +173,7 @@ def _settings_of(model: Model) -> Settings:
 
 def _trainer_for(model: Model, process: Process) -> Trainer:
     try:
-        trainer = Trainer(model.network, _settings_of(model), process)
+        trainer = Trainer(model, _settings_of(model), process)
         if model.state is not None:
             trainer.restore(model.state)
     except (KeyError, TypeError) as error:

@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from hypervox import nn
 
-from .._networks import Segmenter
+from .._model import Model
 from .._processes import Process
 from .batches import Batch
 from .optimiser import Orthogonalised
@@ -17,22 +17,22 @@ from .settings import Settings, rate_at
 
 
 class Trainer:
-    """Trains `network`, which shares its parameters with the one given.
+    """Trains `network`, which shares its parameters with the model's."""
 
-    A network of version 1 gets plain cross-entropy and AdamW, as its unfinished runs must.
-    """
-
-    def __init__(self, network: Segmenter, settings: Settings, process: Process) -> None:
-        self._settings, self._process, self._is_plain = settings, process, network.head is None
+    def __init__(self, model: Model, settings: Settings, process: Process) -> None:
+        self._settings = settings
+        self._process = process
+        self._recipe = model.recipe
+        network = model.network
         if process.count > 1:
             network.backbone = nn.SyncBatchNorm.convert_sync_batchnorm(network.backbone)
         self.network = network.to(process.device).train()
         self._scorer: torch.nn.Module = self.network
         if process.count > 1:
             self._scorer = DistributedDataParallel(self.network, broadcast_buffers=False)
-        matrices = {layer.weight for layer in network.backbone.modules() if isinstance(layer, torch.nn.Linear)}
-        chosen = {p for p in network.parameters() if (p.dim() == 3 or p in matrices) and not self._is_plain}
-        kernels, others = ([p for p in network.parameters() if (p in chosen) == side] for side in (True, False))
+        kernels = self._recipe.orthogonalised(network)
+        taken = set(kernels)
+        others = [parameter for parameter in network.parameters() if parameter not in taken]
         self._optimizers: dict[str, torch.optim.Optimizer] = {
             "optimizer": torch.optim.AdamW(others, weight_decay=settings.weight_decay, fused=True),
             **({"kernel_optimizer": Orthogonalised(kernels, settings.weight_decay)} if kernels else {}),
@@ -52,7 +52,7 @@ class Trainer:
     def backward(self, batch: Batch) -> dict[str, float]:
         """Set the gradients to those of the loss over the points of all processes.
 
-        The loss is their weighted mean cross-entropy, plus 1 less the mean soft IoU of the classes present.
+        The recipe joins their weighted mean cross-entropy, and 1 less the mean soft IoU of the classes present.
         """
         process, precision = self._process, self._settings.precision
         *inputs, votes, weights = (part.to(process.device, non_blocking=True) for part in batch)
@@ -68,9 +68,9 @@ class Trainer:
         # Every process finds the same loss, and differentiates it by its own share of the sums.
         sums = process.total(own.detach()) + (own - own.detach())
         (entropy, weight, right, voxels), (both, predicted, sizes) = sums[:4], sums[4:].view(3, -1)
-        loss, present = entropy / weight, sizes > 0
-        if not self._is_plain:
-            loss = loss + ((1 - (both + 1) / (predicted + sizes - both + 1)) * present).sum() / present.sum()
+        present = sizes > 0
+        soft_iou = (both + 1) / (predicted + sizes - both + 1)
+        loss = self._recipe.loss(entropy / weight, ((1 - soft_iou) * present).sum() / present.sum())
         self.network.zero_grad()
         # DistributedDataParallel averages over processes, where the shares have to be added.
         self._scaler.scale(loss * process.count).backward()

@@ -1,0 +1,1 @@
+"""The versions of the labelling model. Each is one object, which `Model.load` chooses."""

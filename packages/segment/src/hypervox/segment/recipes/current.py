@@ -1,0 +1,113 @@
+"""The recipe of the models that `train` makes."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from hypervox import io
+
+from .._networks import PointSegmenter, Segmenter
+from ..data.classes import IGNORED, Classes
+from ..data.units import ScanUnits
+from ..inputs.features import Features, network_input
+from ..training import augmentation
+from ..training.patches import Patches
+from ..training.settings import Settings
+
+# The share of crops that are centred on a class drawn evenly, however rare it is.
+_AIMED = 0.5
+
+
+class Examples(Protocol):
+    """What crops are drawn from: a `TrainingSet`."""
+
+    features: Features
+    scans: list[Patches]
+    sizes: np.ndarray
+    labelled_voxels: np.ndarray
+    class_of_kind: np.ndarray
+    weights: np.ndarray
+
+
+class Crop(NamedTuple):
+    """One sample of a `Batch`."""
+
+    cells: np.ndarray
+    features: np.ndarray
+    voxel_of_point: np.ndarray
+    points: np.ndarray
+    votes: np.ndarray
+    weights: np.ndarray
+
+
+class Recipe:
+    """All that a checkpoint's version decides: its features, its network, how it takes a scan and how it is trained.
+
+    A stored model must go on labelling and resuming as it did. So a change to any of these needs a new version, and a
+    subclass that keeps the old one.
+    """
+
+    version: ClassVar[int] = 2
+    features: ClassVar[type[Features]] = Features
+    # The entries that this version's files lack, with the values that stand for them.
+    absent: ClassVar[Mapping[str, tuple[()] | None]] = {}
+    # What the labeller's `join="auto"` means.
+    automatic_join: ClassVar[str] = "auto"
+
+    def network(self, architecture: str, channels: int, classes: int) -> Segmenter:
+        return PointSegmenter(architecture, channels, classes)
+
+    def unseen(self, classes: Classes, cloud: io.PointCloud) -> np.ndarray:
+        """Which points the network is not shown."""
+        return classes.set_aside(cloud)
+
+    def voxel_edges(self, voxel_size: float, unit: float | None, units: ScanUnits | None, name: str) -> np.ndarray:
+        """A voxel's edges in the coordinates of the scan `name`. An unknown unit is taken to be the other side's."""
+        if units is None:
+            return np.full(3, float(voxel_size))
+        return voxel_size * ((unit or units.nominal) / np.array(units.ground))
+
+    def prepared(self, features: Features, positions: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+        """What is kept of a training scan's features. Augmentation changes a point's surroundings, so not those."""
+        return encoded
+
+    def crops(self, data: Examples, settings: Settings, randoms: Sequence[np.random.Generator]) -> list[Crop]:
+        """A crop for each generator, which alone decides it."""
+        if not randoms:
+            return []
+        positions, encoded, kinds = zip(*(_drawn(data, settings, random) for random in randoms), strict=True)
+        features = data.features.of_samples(positions, encoded)
+        return [_scored(data, *sample) for sample in zip(positions, features, kinds, randoms, strict=True)]
+
+    def loss(self, cross_entropy: torch.Tensor, soft_iou_loss: torch.Tensor) -> torch.Tensor:
+        return cross_entropy + soft_iou_loss
+
+    def orthogonalised(self, network: Segmenter) -> Sequence[torch.nn.Parameter]:
+        """The parameters whose steps are orthogonalised: kernels and hidden matrices. AdamW takes the rest."""
+        matrices = {layer.weight for layer in network.backbone.modules() if isinstance(layer, torch.nn.Linear)}
+        return [parameter for parameter in network.parameters() if parameter.dim() == 3 or parameter in matrices]
+
+
+def _drawn(data: Examples, settings: Settings, random: np.random.Generator) -> Sequence[np.ndarray]:
+    """The positions, encoded fields and kinds of a crop's points."""
+    aim = int(random.choice(np.flatnonzero(data.sizes.any(0)))) if random.random() < _AIMED else None
+    sizes = data.labelled_voxels if aim is None else data.sizes[:, aim]
+    scan = data.scans[random.choice(len(sizes), p=sizes / sizes.sum())]
+    positions, encoded, kinds = scan.crop(settings.crop_voxels, random, aim)
+    if settings.augment:
+        return augmentation.augmented(positions, encoded, kinds, data.features, random)
+    return positions, encoded, kinds
+
+
+def _scored(
+    data: Examples, positions: np.ndarray, features: np.ndarray, kinds: np.ndarray, random: np.random.Generator
+) -> Crop:
+    voxels, inputs, points = network_input(positions, features)
+    # Points of one voxel teach much the same, so about one for each is scored.
+    scored = np.flatnonzero(kinds != IGNORED)
+    scored = scored[random.random(len(scored)) * len(scored) < len(voxels)]
+    votes = (data.class_of_kind[kinds[scored], None] == np.arange(data.sizes.shape[1])).astype(np.float32)
+    weights = data.weights[kinds[scored]].astype(np.float32)
+    return Crop(voxels.coordinates, inputs, voxels.inverse[scored], points.take(scored, 0), votes, weights)

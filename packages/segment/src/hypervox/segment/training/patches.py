@@ -1,0 +1,67 @@
+"""A labelled scan on disk, arranged so that a crop costs little more than its own points."""
+
+import mmap
+
+import numpy as np
+
+from hypervox import quantize
+
+from ..data.classes import IGNORED
+from ..data.spill import Scratch
+from ..inputs.grid import local_cells
+
+_PATCH_SIDE = 8
+_OF_POINTS = ("positions", "features", "kinds")
+
+
+class Patches:
+    """One scan's points, sorted into patches: square columns a few voxels wide. Only a few numbers stay in memory."""
+
+    def __init__(
+        self, scratch: Scratch, positions: np.ndarray, features: np.ndarray, labels: np.ndarray, kinds: np.ndarray
+    ) -> None:
+        known = labels != IGNORED
+        voxels = quantize.voxelize(local_cells(positions), 1, known)
+        patches = quantize.voxelize(
+            voxels.coordinates[:, :2], _PATCH_SIDE, voxels.features.astype(np.int64), feature_reduction="sum"
+        )
+        patch_of_point = patches.inverse[voxels.inverse]
+        order = np.argsort(patch_of_point, kind="stable")
+        pairs = quantize.voxelize(np.column_stack([labels[known], patch_of_point[known]]), 1)
+        arrays = {
+            "positions": positions,
+            "features": features,
+            "kinds": kinds,
+            "places": patches.coordinates,
+            "voxels": patches.counts,
+            "labelled": patches.features,
+            "starts": np.concatenate([[0], np.bincount(patch_of_point).cumsum()]),
+            "holdings": np.column_stack([pairs.coordinates, pairs.counts]),  # class, patch, points
+        }
+        self.labelled_voxels, self._scratch, self._layout = int(patches.features.sum()), scratch, {}
+        for name, values in arrays.items():
+            stored = values.take(order, 0) if name in _OF_POINTS else values
+            self._layout[name] = values.shape, values.dtype, scratch.append(stored)
+
+    def crop(self, max_voxels: int, random: np.random.Generator, aim: int | None = None) -> list[np.ndarray]:
+        """The positions, features and kinds of the patches nearest to a random labelled one, up to `max_voxels`.
+
+        That one is always taken. With `aim`, it has points of that class.
+        """
+        # Mapped anew each time, so that the pages of earlier crops do not stay in this process.
+        memory = mmap.mmap(self._scratch.file.fileno(), 0, access=mmap.ACCESS_READ)
+        stored = {name: np.ndarray(shape, dtype, memory, at) for name, (shape, dtype, at) in self._layout.items()}
+        places, starts = stored["places"], stored["starts"]
+        if aim is None:
+            centre = random.choice(len(places), p=stored["labelled"] / self.labelled_voxels)
+        else:
+            _, patches, points = stored["holdings"][stored["holdings"][:, 0] == aim].T
+            centre = random.choice(patches, p=points / points.sum())
+        distances = np.hypot(*(places - places[centre]).T)
+        candidates = min(max_voxels, len(distances))
+        near = np.flatnonzero(distances <= np.partition(distances, candidates - 1)[candidates - 1])
+        near = near[np.argsort(distances[near], kind="stable")]
+        chosen = near[: max(1, int(np.searchsorted(stored["voxels"][near].cumsum(), max_voxels, side="right")))]
+        lengths = starts[chosen + 1] - starts[chosen]
+        rows = np.arange(lengths.sum()) + np.repeat(starts[chosen + 1] - lengths.cumsum(), lengths)
+        return [stored[name].take(rows, 0) for name in _OF_POINTS]
