@@ -54,7 +54,8 @@ def table(rows: Iterable[Sequence[str]], alignment: str) -> str:
 
 def scores_table(scores: segment.Scores) -> str:
     """IoU by class, and then where the points of unlisted codes went."""
-    summary, sizes = scores.summary(), scores.confusion.sum(1)
+    summary = scores.summary()
+    sizes = scores.confusion.sum(1)
     rows = [("class", "points", "IoU")]
     for (name, iou), size in zip(scores.iou.items(), sizes, strict=True):
         rows.append((name, f"{size:,}", "-" if iou is None else f"{iou:.3f}"))

@@ -33,7 +33,8 @@ def run(options: argparse.Namespace) -> int:
 
     from hypervox import kernels
 
-    present, libraries = installed(), (MINKOWSKI, SPCONV, TORCHSPARSE)
+    present = installed()
+    libraries = (MINKOWSKI, SPCONV, TORCHSPARSE)
     facts = [
         ("hypervox", _version("hypervox-cli")),
         ("Python", f"{platform.python_version()} on {platform.platform()}"),
@@ -82,7 +83,8 @@ def _examine(device: "torch.device") -> bool:
     from hypervox import kernels
 
     print(f"\n{device}", flush=True)
-    rows, passed = [], True
+    rows = []
+    passed = True
     try:
         if device.type == "cuda":
             card = torch.cuda.get_device_properties(device)
@@ -99,7 +101,8 @@ def _examine(device: "torch.device") -> bool:
             rows.append((name, f"{'ok' if error <= tolerance else 'WRONG'}, error {error:.1e}"))
         failure = ""
     except Exception as error:  # Whatever it is, it is the finding, and the other devices are still worth a look.
-        passed, failure = False, f"FAILED: {type(error).__name__}: {error}"
+        passed = False
+        failure = f"FAILED: {type(error).__name__}: {error}"
     for line in (*table(rows, "<<").splitlines(), *map(printable, failure.splitlines())):
         print(f"  {line}")
     return passed

@@ -87,12 +87,14 @@ def _describe_item(item: Any) -> dict[str, Any]:
 
 
 def _describe_points(chunks: Iterable[io.PointCloud]) -> dict[str, Any]:
-    count, unplaced = 0, 0
+    count = 0
+    unplaced = 0
     fields: dict[str, Any] = {}
     codes: dict[str, Counter[float]] = {}
     for cloud in chunks:
         placed = np.isfinite(cloud.xyz).all(axis=1)
-        count, unplaced = count + len(cloud), unplaced + int((~placed).sum())
+        count = count + len(cloud)
+        unplaced = unplaced + int((~placed).sum())
         for name, values in (*zip("xyz", cloud.xyz[placed].T, strict=True), *cloud.fields.items()):
             fields[name] = _widened(fields.get(name), values)
             if name in LABEL_FIELDS and values.dtype.kind in "iuf":
@@ -107,7 +109,8 @@ def _describe_points(chunks: Iterable[io.PointCloud]) -> dict[str, Any]:
 
 def _widened(known: dict[str, Any] | None, values: np.ndarray) -> dict[str, Any]:
     """A field's type and finite range, taking in more of its values."""
-    kind, width = values.dtype.kind, math.prod(values.shape[1:])
+    kind = values.dtype.kind
+    width = math.prod(values.shape[1:])
     name = "text" if kind in "SUO" else values.dtype.name
     ends = [] if known is None or known["min"] is None else [known["min"], known["max"]]
     if kind in "biuf" and (finite := values[np.isfinite(values)]).size:
@@ -122,7 +125,8 @@ def _widened(known: dict[str, Any] | None, values: np.ndarray) -> dict[str, Any]
 
 def _as_text(facts: dict[str, Any]) -> str:
     facts = {name: value for name, value in facts.items() if value is not None and (value or name != "nan_points")}
-    path, fields = facts.pop("file"), facts.pop("fields", None)
+    path = facts.pop("file")
+    fields = facts.pop("fields", None)
     if "crs" in facts:
         facts["crs"] = crs_name(facts["crs"])
     parts = [printable(path), table([(name.replace("_", " "), _shown(value)) for name, value in facts.items()], "<<")]

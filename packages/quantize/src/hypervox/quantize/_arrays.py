@@ -76,7 +76,8 @@ def concatenate(parts: list[Array], axis: int = 0) -> Array:
     """Join arrays, or tensors of one device."""
     if not is_tensor(parts[0]):
         return np.concatenate(parts, axis)
-    cat, dtype = sys.modules["torch"].cat, parts[0].dtype
+    cat = sys.modules["torch"].cat
+    dtype = parts[0].dtype
     if is_bare(parts[0]) and all(part.dtype == dtype for part in parts):
         return cat([signed_view(part) for part in parts], axis).view(dtype)
     return cat([widened(part) for part in parts], axis)

@@ -38,7 +38,8 @@ def batch_coordinates(coordinates: Iterable[Array], *, floor: bool = True) -> Ar
     _check_shapes("coordinates", samples)
     if samples[0].ndim != 2:
         raise ValueError(f"each sample's coordinates must have shape (N, D), not {tuple(samples[0].shape)}")
-    first, shape = samples[0], (sum(map(len, samples)), 1 + samples[0].shape[1])
+    first = samples[0]
+    shape = (sum(map(len, samples)), 1 + samples[0].shape[1])
     is_double = any(kind(sample) != "f" or sample.dtype.itemsize > 4 for sample in samples)
     dtype = "int32" if floor else "float64" if is_double else "float32"
     if any(map(needs_torch, samples)) and is_tensor(first):
@@ -91,7 +92,9 @@ def collate(samples: Iterable[Any], *, max_points: int | None = None) -> Batch:
                 f"sample {number} must be voxels, (voxels, labels), (coordinates, features) or "
                 "(coordinates, features, labels)"
             )
-        cells, features, labels = sample[0], sample[1], sample[2] if len(sample) == 3 else None
+        cells = sample[0]
+        features = sample[1]
+        labels = sample[2] if len(sample) == 3 else None
         if features is not None and len(features) != len(cells):
             raise ValueError(f"sample {number} has {len(cells)} rows of coordinates but {len(features)} of features")
         rows += len(cells)

@@ -23,7 +23,8 @@ def floor_cells(points: Tensor, size: np.ndarray, origin: np.ndarray | None) -> 
     if points.is_floating_point():
         points = points if points.dtype == torch.float64 else points.float()
     elif origin is not None and origin.dtype.kind == "i":
-        points, origin = (points.long() - torch.tensor(origin, device=points.device)).to(_widest_float(points)), None
+        points = (points.long() - torch.tensor(origin, device=points.device)).to(_widest_float(points))
+        origin = None
     else:
         points = points.to(_widest_float(points))
     if origin is not None:
@@ -43,12 +44,15 @@ def unique(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return rows, rows.clone(), rows.clone()
     # Sorting one int64 key is much cheaper than unique(dim=0). Keys are renumbered when the next axis would not fit.
     lows, highs = torch.stack(cells.aminmax(dim=0)).tolist()
-    key, span = torch.zeros_like(rows), 1
+    key = torch.zeros_like(rows)
+    span = 1
     for axis, (low, high) in enumerate(zip(lows, highs, strict=True)):
         extent = high - low + 1
         if span * extent >= 2**63:
-            key, span = key.unique(return_inverse=True)[1], len(cells)
-        key, span = key * extent + (cells[:, axis].long() - low), span * extent
+            key = key.unique(return_inverse=True)[1]
+            span = len(cells)
+        key = key * extent + (cells[:, axis].long() - low)
+        span = span * extent
     _, inverse, counts = key.unique(return_inverse=True, return_counts=True)
     index, order = torch.full_like(counts, len(cells)).scatter_reduce_(0, inverse, rows, "amin").sort()
     rank = torch.empty_like(order).scatter_(0, order, rows[: len(order)])
@@ -64,10 +68,12 @@ def spread(values: Tensor, rows: Tensor, length: int) -> Tensor:
 
 
 def reduce_features(values: Tensor, index: Tensor, inverse: Tensor, counts: Tensor, reduction: str) -> Tensor:
-    shape, dtype = (len(index), values.shape[1]), values.dtype
+    shape = (len(index), values.shape[1])
+    dtype = values.dtype
     if reduction in ("min", "max") or dtype == torch.bool:
         source = values if values.is_floating_point() else values.long()
-        rows, operation = inverse[:, None].expand_as(source), "amin" if reduction == "min" else "amax"
+        rows = inverse[:, None].expand_as(source)
+        operation = "amin" if reduction == "min" else "amax"
         # Starting from a member would count it twice when the gradient is shared among equal values.
         start = source.new_full(shape, torch.nan if values.is_floating_point() else 0)
         return start.scatter_reduce(0, rows, source, operation, include_self=False).to(dtype)
@@ -86,7 +92,8 @@ def reduce_features(values: Tensor, index: Tensor, inverse: Tensor, counts: Tens
 
 
 def agreed_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
-    given, labels = labels.dtype, widened(labels)
+    given = labels.dtype
+    labels = widened(labels)
     first = labels[index]
     disputed = torch.zeros_like(first, dtype=torch.bool).index_fill_(0, inverse[labels != first[inverse]], True)
     wider = (torch.float32, torch.float64) if first.is_floating_point() else (torch.int16, torch.int32, torch.int64)
@@ -102,7 +109,8 @@ def majority_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label
         return labels.clone()
     values, rank = widened(labels.detach()).unique(return_inverse=True)
     pairs, tally = (inverse * len(values) + rank).unique(return_counts=True)
-    voxel, rank = pairs // len(values), pairs % len(values)
+    voxel = pairs // len(values)
+    rank = pairs % len(values)
     ignored = ((values if values.is_floating_point() else values.long()) == ignore_label) & (values.dtype != torch.bool)
     score = (tally * ~ignored[rank] + 1) * len(values) - 1 - rank
     best = torch.zeros_like(index).scatter_reduce_(0, voxel, score, "amax")

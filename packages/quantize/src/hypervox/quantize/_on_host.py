@@ -21,7 +21,8 @@ def floor_cells(points: np.ndarray, size: np.ndarray, origin: np.ndarray | None)
         points = points.astype(np.float32 if points.itemsize <= 4 else np.float64, copy=False)
     elif origin is not None and origin.dtype.kind == "i" and (points.dtype.kind == "i" or _fit_int64(points)):
         # Subtract first: float64 would round large time stamps.
-        points, origin = (points.astype(np.int64) - origin).astype(np.float64), None
+        points = (points.astype(np.int64) - origin).astype(np.float64)
+        origin = None
     else:
         points = points.astype(np.float64)
     return coords.floor_cells(points, size, origin)
@@ -109,7 +110,8 @@ def majority_labels(labels: np.ndarray, index: np.ndarray, inverse: np.ndarray, 
     votes = labels[voters]
     if votes.dtype.kind in "iuf":
         counted = votes != ignore_label
-        voters, votes = voters[counted], votes[counted]
+        voters = voters[counted]
+        votes = votes[counted]
     if len(voters) == 0:
         return winners
     pairs = np.empty((len(voters), 2), np.int32)

@@ -53,7 +53,8 @@ def pyramid(
         raise ValueError(f"levels must be at least 1, not {levels}")
     points = as_array(points)
     result = [voxelize(points, size, features, labels, **options)]
-    finest, parents = result[0], []
+    finest = result[0]
+    parents = []
     factors = per_axis("factor", factor, len(finest.size))
     if (factors < 1).any() or (factors % 1 != 0).any():
         raise ValueError(f"factor must be a whole number of at least 1, not {factor!r}")

@@ -101,12 +101,14 @@ def voxelize(
     if (edges <= 0).any():
         raise ValueError(f"size must be positive, not {size!r}")
     corner = None if origin is None else per_axis("origin", origin, dimension)
-    features, labels = _per_point("features", features, given), _per_point("labels", labels, given)
+    features = _per_point("features", features, given)
+    labels = _per_point("labels", labels, given)
 
     backend, points = _prepare(given.detach() if is_tensor(given) else given)
     kept = None
     if drop_nan and len(finite := backend.finite_rows(points)) < length:
-        kept, points = finite, backend.take(points, finite)
+        kept = finite
+        points = backend.take(points, finite)
     try:
         cells = backend.floor_cells(points, edges, corner)
     except ValueError as error:
@@ -121,7 +123,8 @@ def voxelize(
     if labels is not None:
         labels = like(_reduce_labels(labels, kept, groups, label_reduction, ignore_label, num_classes), labels)
     if kept is not None:
-        index, inverse = kept[index], backend.spread(inverse, kept, length)
+        index = kept[index]
+        inverse = backend.spread(inverse, kept, length)
     return Voxels(
         coordinates=like(coordinates, given),
         features=features,
@@ -246,7 +249,8 @@ def _histogram(
         labels = labels.long()  # torch would wrap ignore_label into a narrow type
     counted = (labels != ignore_label) & (labels == labels)
     if not counted.all():
-        labels, inverse = labels[counted], inverse[counted]
+        labels = labels[counted]
+        inverse = inverse[counted]
     if kind(labels) == "f" and (labels % 1 != 0).any():
         raise ValueError("a histogram needs labels that are whole numbers")
     low, high = (int(labels.min()), int(labels.max())) if len(labels) else (0, -1)

@@ -138,7 +138,9 @@ def _read(path: Path) -> object:
 def _model_from(contents: dict[str, Any], path: Path) -> Model:
     recipe = _RECIPES[contents["version"]]
     contents = {**contents, **recipe.absent}
-    names, statistics, training = contents["features"], contents["statistics"], contents["training"]
+    names = contents["features"]
+    statistics = contents["statistics"]
+    training = contents["training"]
     fields = tuple(
         Field(name, tuple(statistics[name]["mean"]), tuple(statistics[name]["deviation"]))
         for name in names
@@ -146,7 +148,9 @@ def _model_from(contents: dict[str, Any], path: Path) -> Model:
     )
     features = recipe.features(fields, HEIGHT in names, tuple(contents["optional"]))
     classes = Classes.of(contents["label_field"], dict(contents["classes"]), contents["rest"])
-    size, unit, spacing = contents["voxel_size"], contents["unit"], contents["spacing"]
+    size = contents["voxel_size"]
+    unit = contents["unit"]
+    spacing = contents["spacing"]
     for what, value in (("voxel size", size), ("unit", 1 if unit is None else unit)):
         if not 0 < value < math.inf:
             raise ValueError(f"the {what} is {value}")

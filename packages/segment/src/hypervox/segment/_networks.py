@@ -21,7 +21,8 @@ class SmallUNet(torch.nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, widths: tuple[int, ...]) -> None:
         super().__init__()
-        first, steps = widths[0], list(itertools.pairwise(widths))
+        first = widths[0]
+        steps = list(itertools.pairwise(widths))
         self.stem = torch.nn.Sequential(
             _unit(nn.Convolution(in_channels, first, 3, dimension=3)),
             _unit(nn.Convolution(first, first, 3, dimension=3)),
@@ -36,7 +37,8 @@ class SmallUNet(torch.nn.Module):
         self.head = nn.Convolution(first, out_channels, 1, bias=True, dimension=3)
 
     def forward(self, x: nn.SparseTensor) -> nn.SparseTensor:
-        x, skips = self.stem(x), []
+        x = self.stem(x)
+        skips = []
         for descend in self.down:
             skips.append(x)
             x = descend(x)
@@ -140,9 +142,11 @@ def receptive_field(network: torch.nn.Module) -> int:
     """
     if any(isinstance(module, nn.SerializedAttention) for module in network.modules()):
         return _CONTEXT_OF_ATTENTION
-    reach, stride = 0, 1
+    reach = 0
+    stride = 1
     for layer in reversed([module for module in network.modules() if isinstance(module, nn.ConvolutionBase)]):
-        size, step = layer.kernel_generator.kernel_size[0], layer.kernel_generator.kernel_stride[0]
+        size = layer.kernel_generator.kernel_size[0]
+        step = layer.kernel_generator.kernel_stride[0]
         if step == 1:
             reach += size // 2 * stride
         elif isinstance(layer, nn.ConvolutionTranspose):

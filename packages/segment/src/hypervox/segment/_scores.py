@@ -30,10 +30,13 @@ class Scores:
 
     def add(self, truth: Any, predicted: Any) -> None:
         """Count points by their `(N,)` true and predicted codes. NaN, or a prediction in no class, is not counted."""
-        truth, predicted, count = np.asarray(truth), np.asarray(predicted), len(self.classes)
+        truth = np.asarray(truth)
+        predicted = np.asarray(predicted)
+        count = len(self.classes)
         if truth.ndim != 1 or truth.shape != predicted.shape:
             raise ValueError(f"`truth` and `predicted` must be alike and flat, not {truth.shape} and {predicted.shape}")
-        true, given = self.classes.indices(truth).astype(np.int64), self.classes.indices(predicted)
+        true = self.classes.indices(truth).astype(np.int64)
+        given = self.classes.indices(predicted)
         known = (true != IGNORED) & (given != IGNORED)
         self.confusion += np.bincount(true[known] * count + given[known], minlength=count**2).reshape(count, count)
         others = (true == IGNORED) & (given != IGNORED) & ~np.isnan(truth)

@@ -65,7 +65,8 @@ def _pieces(file: BinaryIO, opening: bytes, end: int, stream: int, listed: set[i
     """The packets of one stream, some at a time, as a temporary recording. The decoder takes only a path."""
     packets = _packets(file, len(opening), end)
     with tempfile.TemporaryDirectory() as folder:
-        path, is_full = Path(folder, "piece.aedat4"), True
+        path = Path(folder, "piece.aedat4")
+        is_full = True
         while is_full:
             with path.open("wb") as piece:
                 piece.write(opening)

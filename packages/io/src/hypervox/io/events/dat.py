@@ -67,7 +67,9 @@ def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: 
         return
     records = np.asarray(np.memmap(file, _DAT_RECORD, "r", file.tell(), count))
     stamps = records["t"]
-    low, high, time = 0, count, int(stamps[0])
+    low = 0
+    high = count
+    time = int(stamps[0])
     if count > _SHORT_FILE and (start is not None or stop is not None):
         rows, times = _landmarks(stamps)
         if (np.diff(times) >= 0).all():  # else the file is out of order, and has to be read whole
@@ -78,7 +80,8 @@ def dat_blocks(file: BinaryIO, header: dict[str, str], start: int | None, stop: 
     for row in range(low, high, _BLOCK):
         end = min(row + _BLOCK, high)
         t = _unwrap(stamps[row : end + 1], time)
-        time, address = int(t[-1]), records["address"][row:end]
+        time = int(t[-1])
+        address = records["address"][row:end]
         polarity = address >> 28
         is_on = (polarity > 0) & (polarity != _MINUS_ONE)
         yield t[: end - row], address & 0x3FFF, (address >> 14) & 0x3FFF, is_on
@@ -104,7 +107,8 @@ def _search(stamps: np.ndarray, rows: np.ndarray, times: np.ndarray, time: int) 
     if mark in (0, len(rows)):
         return len(stamps) if mark else 0
     low, high = int(rows[mark - 1]), int(rows[mark])
-    base, wanted = int(stamps[low]), time - int(times[mark - 1])
+    base = int(stamps[low])
+    wanted = time - int(times[mark - 1])
     while high - low > 1:
         middle = (low + high) // 2
         step = int(stamps[middle]) - base
@@ -125,7 +129,8 @@ def write_dat(file: BinaryIO, events: Events) -> None:
         lines += [f"Height {events.sensor_size[1]}", f"Width {events.sensor_size[0]}"]
     file.write("".join(f"% {line}\n" for line in lines).encode() + bytes([0, _DAT_RECORD.itemsize]))
     for row in range(0, len(t), _BLOCK):
-        block, times = slice(row, row + _BLOCK), t[row : row + _BLOCK + 1]
+        block = slice(row, row + _BLOCK)
+        times = t[row : row + _BLOCK + 1]
         if (_time_steps(times & 0xFFFFFFFF) != np.diff(times)).any():
             raise ValueError("a DAT file cannot hold a gap of 71 minutes between two events")
         records = np.empty(len(t[block]), _DAT_RECORD)

@@ -114,18 +114,23 @@ class DetectionDataset:
     ) -> None:
         if min(map(operator.index, (duration, steps, bins))) < 1:
             raise ValueError(f"duration, steps and bins must be at least 1, not {duration}, {steps} and {bins}")
-        self._source, self._is_saved, self._duration = Path(folder).absolute(), False, duration
+        self._source = Path(folder).absolute()
+        self._is_saved = False
+        self._duration = duration
         self._options: dict[str, Any] = {
             "steps": steps,
             "bins": bins,
             "counts": counts,
             "from_first_event": from_first_event,
         }
-        self._transform, self._joint_transform = transform, joint_transform
+        self._transform = transform
+        self._joint_transform = joint_transform
         self._names = _recordings(self._source)
         # Arrays rather than objects, which forked workers would copy as they touched them.
         rows: list[tuple[int, ...]] = []
-        boxes, labels, total = [np.empty((0, 4), np.float32)], [np.empty(0, np.int64)], 0
+        boxes = [np.empty((0, 4), np.float32)]
+        labels = [np.empty(0, np.int64)]
+        total = 0
         strays: Counter[str] = Counter()
         for number, name in enumerate(self._names):
             path = self._source / f"{name}_td.dat"
@@ -142,7 +147,8 @@ class DetectionDataset:
             warnings.warn(f"{folder}: {describe_strays(strays.total(), sensor_size)}, {where}", stacklevel=2)
         # Each row: recording, time, width, height, and the range of its boxes.
         self._samples = np.array(rows, np.int64).reshape(-1, 6)
-        self._boxes, self._labels = np.concatenate(boxes), np.concatenate(labels)
+        self._boxes = np.concatenate(boxes)
+        self._labels = np.concatenate(labels)
 
     def __len__(self) -> int:
         return len(self._samples)
@@ -155,7 +161,9 @@ class DetectionDataset:
             raise IndexError(f"there is no sample {index} among {len(self)}")
         index = operator.index(index) % len(self)
         number, time, width, height, first, last = self._samples[index].tolist()
-        name, boxes, labels = self._names[number], self._boxes[first:last].copy(), self._labels[first:last].copy()
+        name = self._names[number]
+        boxes = self._boxes[first:last].copy()
+        labels = self._labels[first:last].copy()
         if self._is_saved:
             with hdf5_arrays.open_file(self._source) as file:
                 self._check_cache(file, index)
@@ -181,11 +189,13 @@ class DetectionDataset:
             array = structured(self._transform(array))
         if self._joint_transform is not None:
             array, boxes, labels = self._joint_transform(array, boxes, labels)
-            boxes, labels = to_numpy(boxes), to_numpy(labels).astype(np.int64)
+            boxes = to_numpy(boxes)
+            labels = to_numpy(labels).astype(np.int64)
             if labels.ndim != 1 or (boxes.shape != (len(labels), 4) and (boxes.size or labels.size)):
                 raise ValueError(f"joint_transform gave boxes of shape {boxes.shape} for labels of {labels.shape}")
             boxes, has_area = clipped(boxes.reshape(-1, 4), size)
-            boxes, labels = boxes[has_area], labels[has_area]
+            boxes = boxes[has_area]
+            labels = labels[has_area]
         return Events.from_structured(structured(array), size, 0, self._duration), boxes, labels
 
     def _check_cache(self, file: Any, index: int) -> None:
@@ -217,7 +227,8 @@ class DetectionDataset:
     def load(cls, path: PathLike) -> "DetectionDataset":
         """The data set that `save` cached. It reads a sample at a time, and does not need the recordings."""
         self = cls.__new__(cls)
-        self._source, self._is_saved = Path(path).absolute(), True
+        self._source = Path(path).absolute()
+        self._is_saved = True
         self._transform = self._joint_transform = None
         with hdf5_arrays.open_file(path) as file:
             if (kind := hdf5_arrays.stored_kind(file)) != _KIND:

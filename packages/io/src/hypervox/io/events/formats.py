@@ -84,7 +84,8 @@ def read_quietly(
         else:
             raise ValueError("unknown event format; the name must end in .dat, .raw or .aedat4")
         t, x, y, p = _window(blocks, start, stop, ends_early=suffix != ".dat")
-        size, dropped = sensor_size or stored_size, 0
+        size = sensor_size or stored_size
+        dropped = 0
         if size is not None:
             width, height = checked_sensor_size(size)
             fits = on_sensor(x, y, (width, height))

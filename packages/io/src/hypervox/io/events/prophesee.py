@@ -5,7 +5,8 @@ from typing import BinaryIO
 
 from .._text import decode
 
-_VGA, _HD = (640, 480), (1280, 720)
+_VGA = (640, 480)
+_HD = (1280, 720)
 # Older recordings name only their camera, by the numbers of the maker's software, or its sensor.
 _SYSTEMS = {
     str(number): (encoding, size)

@@ -11,7 +11,14 @@ from .window import Columns
 # Words decoded at a time. Their temporaries fit the cache.
 _BLOCK = 1 << 15
 # The kinds of EVT3 word. Those from 0 to 1 give a row, and those from 3 to 5 make up a vector.
-_ROW, _EXPOSURE_ROW, _EVENT, _BASE, _VECTOR_12, _VECTOR_8, _LOW, _HIGH = 0, 1, 2, 3, 4, 5, 6, 8
+_ROW = 0
+_EXPOSURE_ROW = 1
+_EVENT = 2
+_BASE = 3
+_VECTOR_12 = 4
+_VECTOR_8 = 5
+_LOW = 6
+_HIGH = 8
 _BITS_SET = np.array([mask.bit_count() for mask in range(1 << 12)])
 
 
@@ -30,14 +37,18 @@ def _evt2_blocks(file: BinaryIO) -> Iterator[Columns]:
     latest = -1  # events that precede the first upper bits have no time
     while len(words := np.frombuffer(file.read(4 * _BLOCK), "<u4")):
         kinds = words >> 28
-        is_time, is_event = kinds == 8, kinds <= 1
+        is_time = kinds == 8
+        is_event = kinds <= 1
         uppers = np.concatenate([[latest], words[is_time] & 0xFFFFFFF]).astype(np.int64)
         if latest >= 0:
             uppers[1:] += latest >> 28 << 28
         uppers[1:] += np.cumsum(np.diff(uppers) < -(1 << 27)) << 28
         latest = int(uppers[-1])
-        upper, words = uppers[np.cumsum(is_time)[is_event]], words[is_event]
-        upper, words = upper[upper >= 0], words[upper >= 0]
+        upper = uppers[np.cumsum(is_time)[is_event]]
+        words = words[is_event]
+        is_timed = upper >= 0
+        upper = upper[is_timed]
+        words = words[is_timed]
         yield upper << 6 | (words >> 22) & 0x3F, (words >> 11) & 0x7FF, words & 0x7FF, (words >> 28) > 0
 
 
@@ -65,13 +76,16 @@ class _Evt3:
     def decode(self, kinds: np.ndarray, values: np.ndarray) -> Columns:
         if self.time < 0:
             first = np.append(kinds == _HIGH, True).argmax()
-            kinds, values = kinds[first:], values[first:]
+            kinds = kinds[first:]
+            values = values[first:]
             self.time = int(values[0]) << 12 if len(values) else -1
         is_vector = (kinds == _VECTOR_12) | (kinds == _VECTOR_8)
         places = np.flatnonzero(is_vector | (kinds == _EVENT))
-        t, y = self._times(kinds, values, places), self._rows(kinds, values, places)
+        t = self._times(kinds, values, places)
+        y = self._rows(kinds, values, places)
         own = values.take(places).astype(np.int32)
-        x, p = own & 0x7FF, (own >> 11).astype(np.int8)
+        x = own & 0x7FF
+        p = (own >> 11).astype(np.int8)
         vectors = np.flatnonzero(is_vector.take(places))
         x[vectors], p[vectors], masks = self._vectors(kinds, values, is_vector)
         if len(vectors):
@@ -89,7 +103,8 @@ class _Evt3:
         highs = np.flatnonzero(kinds == _HIGH)
         steps = np.diff(values[highs].astype(np.int64), prepend=self.time >> 12 & 0xFFF)
         steps[steps <= -2048] += 4096
-        highs, steps = highs[steps != 0], steps[steps != 0]
+        highs = highs[steps != 0]
+        steps = steps[steps != 0]
         is_time = kinds == _LOW
         is_time[highs] = True
         words = np.flatnonzero(is_time)
@@ -111,11 +126,16 @@ class _Evt3:
     def _vectors(self, kinds: np.ndarray, values: np.ndarray, is_vector: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each vector's first column, polarity and mask. It starts at the last base, or where the one before ended."""
         words = np.flatnonzero(is_vector | (kinds == _BASE))
-        kinds, values = kinds.take(words), values.take(words).astype(np.int64)
-        is_base, widths = kinds == _BASE, 12 * (kinds == _VECTOR_12) + 8 * (kinds == _VECTOR_8)
-        passed, bases, vectors = np.cumsum(widths) - widths, np.flatnonzero(is_base), np.flatnonzero(~is_base)
+        kinds = kinds.take(words)
+        values = values.take(words).astype(np.int64)
+        is_base = kinds == _BASE
+        widths = 12 * (kinds == _VECTOR_12) + 8 * (kinds == _VECTOR_8)
+        passed = np.cumsum(widths) - widths
+        bases = np.flatnonzero(is_base)
+        vectors = np.flatnonzero(~is_base)
         origins = np.append(self.column, (values[bases] & 0x7FF) - passed[bases])
         polarities = np.append(self.polarity, values[bases] >> 11)
-        self.column, self.polarity = min(int(origins[-1] + widths.sum()), 1 << 30), int(polarities[-1])
+        self.column = min(int(origins[-1] + widths.sum()), 1 << 30)
+        self.polarity = int(polarities[-1])
         latest = np.cumsum(is_base)[vectors]
         return origins[latest] + passed[vectors], polarities[latest], values[vectors] & (1 << widths[vectors]) - 1

@@ -109,7 +109,8 @@ def write_array(group: Any, name: str, values: Array, integers: tuple[str, ...] 
         fitting = (code for code in integers if np.iinfo(code).min <= low and high <= np.iinfo(code).max)
         values = values.astype(next(fitting, values.dtype), copy=False)
     elif values.dtype.kind == "U":
-        values, own = np.char.encode(values, "utf-8") if values.size else np.empty(values.shape, "S1"), "str"
+        values = np.char.encode(values, "utf-8") if values.size else np.empty(values.shape, "S1")
+        own = "str"
     elif values.dtype.kind not in "bfcS":
         raise TypeError(f"cannot store {name!r}, which has type {values.dtype}")
     dataset = group.create_dataset(name, data=values, fletcher32=check and values.ndim > 0 and values.size > 0)

@@ -90,7 +90,8 @@ class Hierarchy(Value):
             origin: `(D,)`. If given, it is the metadata `pos_offset`, and `pos` counts from there, in float32. Map
                 coordinates need that to suit superpoint_transformer.
         """
-        points, above = superpoints.points, (*superpoints.parents, None)
+        points = superpoints.points
+        above = (*superpoints.parents, None)
         offset = {} if origin is None else {"pos_offset": to_numpy(origin).astype(np.float64)}
 
         def placed(positions: Array) -> Array:
@@ -212,7 +213,8 @@ class Hierarchy(Value):
         if fill is None:
             raise ValueError(f"{len(inside) - len(nodes)} points are in no node; pass the value for them as fill=")
         # The type widens if it cannot hold the fill.
-        own, fill = to_numpy(values[:0]).dtype, to_numpy(fill)
+        own = to_numpy(values[:0]).dtype
+        fill = to_numpy(fill)
         fits = own.kind in "biuf" and (own.kind == "f" or holds(own if own.kind != "b" else np.uint8, fill))
         dtype = own if fits and (own.kind != "b" or fill.dtype == bool) else np.promote_types(own, fill.dtype)
         out = like(np.full((len(inside), *values.shape[1:]), fill, dtype), values)

@@ -12,7 +12,8 @@ from .nag_layout import MOST_CLASSES
 
 def label_histograms(superpoints: Superpoints, labels: Array, num_classes: int | None) -> Iterator[np.ndarray]:
     """The points' labels, with `num_classes` for those out of range, and then each level's counts of them."""
-    labels, nodes = to_numpy(labels), np.arange(len(superpoints.points))
+    labels = to_numpy(labels)
+    nodes = np.arange(len(superpoints.points))
     if labels.shape != nodes.shape or (labels.size and labels.dtype.kind not in "biu"):
         raise ValueError(f"labels must be {len(nodes)} integers, not {labels.dtype} of shape {labels.shape}")
     void = int(labels.max(initial=0)) + 1 if num_classes is None else num_classes

@@ -61,7 +61,8 @@ class Ragged(Value):
     values: tuple[Array, ...]
 
     def __post_init__(self) -> None:
-        self.pointers, self.values = as_index("pointers", self.pointers, 0), tuple(map(as_array, self.values))
+        self.pointers = as_index("pointers", self.pointers, 0)
+        self.values = tuple(map(as_array, self.values))
         pointers = to_numpy(self.pointers)
         ascends = pointers.ndim == 1 and len(pointers) and pointers[0] == 0 and (np.diff(pointers) >= 0).all()
         if not ascends or any(tuple(part.shape[:1]) != (pointers[-1],) for part in self.values):

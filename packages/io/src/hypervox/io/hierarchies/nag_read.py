@@ -37,8 +37,10 @@ def read_nag(
         found = {int(m[2]): name for name in file if (m := re.fullmatch(r"(level|partition)_(\d{1,6})", name))}
     if not found or max(found) - min(found) + 1 != len(found):
         raise FileFormatError(f"{path}: not a NAG file: it has no consecutive groups level_0, level_1 and so on")
-    stored, wanted = range(min(found), max(found) + 1), KeyFilter(keys)
-    chosen, differing = hdf5_arrays.choose_levels(path, stored, levels), []
+    stored = range(min(found), max(found) + 1)
+    wanted = KeyFilter(keys)
+    chosen = hdf5_arrays.choose_levels(path, stored, levels)
+    differing = []
     with hdf5_arrays.open_file(path) as file:
         groups = {number: child(file, name) for number, name in found.items()}
         point_index = _owners(groups[stored.start])
@@ -90,9 +92,11 @@ def _read_list(group: Any, prefix: str = "") -> Ragged:
 def _count_children(sub: Any, members: np.ndarray) -> int:
     """Children in no node take no room in the lists, so their number must not be taken on trust."""
     if layout.SIZE not in sub.attrs:
-        count, most = int(members.max(initial=-1)) + 1, 1024 * len(members) + 2**20
+        count = int(members.max(initial=-1)) + 1
+        most = 1024 * len(members) + 2**20
     elif sub.file.attrs.get("hypervox_version") == 1:  # which stored nothing to check it against
-        count, most = int(sub.attrs[layout.SIZE]), 2**32
+        count = int(sub.attrs[layout.SIZE])
+        most = 2**32
     else:
         count = int(sub.attrs[layout.SIZE])
         most = 8 * read_array(sub, layout.PLACED).size if layout.PLACED in sub else len(members)
@@ -106,7 +110,8 @@ def _owners(group: Any) -> np.ndarray | None:
     if (sub := _children(group)) is None:
         return None
     children = _read_list(sub)
-    (members,), lengths = children.values, np.diff(children.pointers)
+    (members,) = children.values
+    lengths = np.diff(children.pointers)
     count = _count_children(sub, members)
     if members.min(initial=0) < 0 or members.max(initial=-1) >= count:
         raise ValueError(f"{sub.name} numbers its {count} children from {members.min()} to {members.max()}")

@@ -64,7 +64,8 @@ def _fits_a_tensor(values: np.ndarray) -> bool:
 
 def _write(group: Any, name: str, values: Any) -> Any:
     values = to_numpy(values)
-    own, is_single = values.dtype.newbyteorder("="), values.ndim == 0
+    own = values.dtype.newbyteorder("=")
+    is_single = values.ndim == 0
     values = np.atleast_1d(values).astype(own, copy=False)
     if as_bytes := own.kind in "ufcSU" and not _fits_a_tensor(values):
         values = np.ascontiguousarray(values)[..., None].view(np.uint8)

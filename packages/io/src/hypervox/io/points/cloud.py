@@ -110,7 +110,8 @@ def split_columns(fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def join_columns(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Undo `split_columns`."""
-    fields, joined = {}, set()
+    fields = {}
+    joined = set()
     for name, values in columns.items():
         stem = re.fullmatch(r"(.+)\[0\]", name, re.DOTALL)
         if stem and stem[1] not in columns:

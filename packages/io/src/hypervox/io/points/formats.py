@@ -58,7 +58,8 @@ def read_points(path: PathLike, *, columns: int | Sequence[str] | None = None) -
         >>> cloud = read_points("tile.laz")  # doctest: +SKIP
         >>> ground = cloud[cloud.fields["classification"] == 2]  # doctest: +SKIP
     """
-    path, names = Path(path), None if columns is None else column_names(columns)
+    path = Path(path)
+    names = None if columns is None else column_names(columns)
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         path.open("rb").close()  # a missing file or a folder is the better explanation

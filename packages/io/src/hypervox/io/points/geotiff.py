@@ -16,12 +16,28 @@ if TYPE_CHECKING:
 
 Keys = dict[int, float]
 
-DIRECTORY_RECORD, DOUBLES_RECORD, TEXT_RECORD = 34735, 34736, 34737
-_MODEL = 1024
-_PROJECTED_MODEL, _GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL = 1, 2, 3
-_GEODETIC, _GEODETIC_UNIT, _GEODETIC_UNIT_SIZE, _ANGULAR_UNIT = 2048, 2052, 2053, 2054
-_PROJECTED, _PROJECTION, _METHOD, _LINEAR_UNIT, _LINEAR_UNIT_SIZE = 3072, 3074, 3075, 3076, 3077
-_VERTICAL, _VERTICAL_UNIT = 4096, 4099
+DIRECTORY_RECORD = 34735
+DOUBLES_RECORD = 34736
+TEXT_RECORD = 34737
+
+# The keys, with their names in GeoTIFF 1.1.
+_MODEL = 1024  # GTModelTypeGeoKey
+_GEODETIC = 2048  # GeodeticCRSGeoKey
+_GEODETIC_UNIT = 2052  # GeogLinearUnitsGeoKey
+_GEODETIC_UNIT_SIZE = 2053  # GeogLinearUnitSizeGeoKey
+_ANGULAR_UNIT = 2054  # GeogAngularUnitsGeoKey
+_PROJECTED = 3072  # ProjectedCRSGeoKey
+_PROJECTION = 3074  # ProjectionGeoKey
+_METHOD = 3075  # ProjMethodGeoKey
+_LINEAR_UNIT = 3076  # ProjLinearUnitsGeoKey
+_LINEAR_UNIT_SIZE = 3077  # ProjLinearUnitSizeGeoKey
+_VERTICAL = 4096  # VerticalGeoKey
+_VERTICAL_UNIT = 4099  # VerticalUnitsGeoKey
+
+# Values of the keys.
+_PROJECTED_MODEL = 1
+_GEOGRAPHIC_MODEL = 2
+_GEOCENTRIC_MODEL = 3
 _EPSG_CODES = range(1024, 32767)
 _EPSG_ANGLES = range(9101, 9123)
 # Projections of the whole world, whose scale is far from 1 in most places: PROJ's names for GeoTIFF's methods, and

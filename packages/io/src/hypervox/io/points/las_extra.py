@@ -20,7 +20,11 @@ _DESCRIPTOR = np.dtype(
         *[("scale", "<f8", 3), ("offset", "<f8", 3), ("description", "S32")],
     ]
 )
-_NO_DATA, _MIN, _MAX, _SCALE, _OFFSET = 1, 2, 4, 8, 16
+_NO_DATA = 1
+_MIN = 2
+_MAX = 4
+_SCALE = 8
+_OFFSET = 16
 _MOST = 0xFFFF // _DESCRIPTOR.itemsize
 
 
@@ -31,7 +35,8 @@ def reserved_names(point_format: Any) -> set[str]:
 
 def declare_dimensions(header: Any, warn: Callable[[str], None]) -> None:
     """Divide the extra bytes of a header that has just been read among its descriptors."""
-    point_format, room = header.point_format, header.point_format.num_extra_bytes
+    point_format = header.point_format
+    room = header.point_format.num_extra_bytes
     point_format.dimensions = list(point_format.standard_dimensions)
     dimensions = [dimension for dimension, _ in _described(header)]
     needed = sum(dimension.num_bytes for dimension in dimensions)
@@ -56,7 +61,8 @@ def _described(header: Any) -> Iterator[tuple[Any, Any]]:
     records = filter(_is_table, [*header.vlrs, *(header.evlrs or [])])
     for body in dict.fromkeys(record.record_data_bytes() for record in records):  # some writers repeat the record
         for entry in np.frombuffer(body, _DESCRIPTOR, len(body) // _DESCRIPTOR.itemsize):
-            kind, options = int(entry["type"]), int(entry["options"])
+            kind = int(entry["type"])
+            options = int(entry["options"])
             name = _unused(_text(entry["name"]) or "unnamed", taken)
             if kind > 30:
                 raise ValueError(f"the extra bytes {name!r} are of the unknown type {kind}")
@@ -148,12 +154,15 @@ class Table:
 
 
 def _describe(entry: Any, dimension: Any) -> None:
-    entry["name"], entry["description"] = dimension.name.encode(), dimension.description.encode()
+    entry["name"] = dimension.name.encode()
+    entry["description"] = dimension.description.encode()
     width = dimension.num_elements
     if width > 3:
         entry["options"] = width
         return
-    entry["type"], entry["options"] = get_id_for_extra_dim_type(dimension.dtype), _MIN | _MAX
+    entry["type"] = get_id_for_extra_dim_type(dimension.dtype)
+    entry["options"] = _MIN | _MAX
     if dimension.scales is not None:
-        entry["scale"][:width], entry["offset"][:width] = dimension.scales, dimension.offsets
+        entry["scale"][:width] = dimension.scales
+        entry["offset"][:width] = dimension.offsets
         entry["options"] |= _SCALE | _OFFSET

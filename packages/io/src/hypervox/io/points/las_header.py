@@ -58,7 +58,8 @@ def read_header(file: BinaryIO, warn: Callable[[str], None]) -> tuple[Any, int]:
         if start <= place <= end - 60 and unpack(file, "<H", place + 18, "its waveforms") == (_WAVEFORMS,):
             (waveforms,) = _read_records(file, place, 1, end, extended=True)
             waveforms.record_data += file.read(end - file.tell())  # not every writer fills in the length
-            header.evlrs, end = VLRList([waveforms, *(header.evlrs or [])]), place
+            header.evlrs = VLRList([waveforms, *(header.evlrs or [])])
+            end = place
         else:
             warn("the header promises waveforms that are not in the file")
     las_extra.declare_dimensions(header, warn)
@@ -66,7 +67,8 @@ def read_header(file: BinaryIO, warn: Callable[[str], None]) -> tuple[Any, int]:
 
 
 def _read_records(file: BinaryIO, position: int, count: int, end: int, extended: bool) -> list[Any]:
-    frame, records = _FRAMES[extended], []
+    frame = _FRAMES[extended]
+    records = []
     what = "its extended records" if extended else "its records"
     for _ in range(count):
         _, user, number, length, title = unpack(file, frame.format, position, what)
@@ -112,7 +114,8 @@ def _write_record(file: BinaryIO, record: Any, extended: bool, mark: int = 0) ->
     body = getattr(record, "as_read", {}).get(body, body)  # unless it has been edited
     if len(body) > 0xFFFF and not extended:
         raise ValueError(f"the record {record.user_id!r} has {len(body)} bytes, which only an extended record holds")
-    user, title = _bytes(record.user_id), _bytes(record.description)
+    user = _bytes(record.user_id)
+    title = _bytes(record.description)
     file.write(_FRAMES[extended].pack(mark, user, record.record_id, len(body), title))
     file.write(body)
 
@@ -123,7 +126,8 @@ def write_extended_records(file: BinaryIO, header: Any) -> None:
     is_waveforms_alone = header.version.minor == 3 and len(records) == 1 and _is_waveforms(records[0])
     if records and header.version.minor < 4 and not is_waveforms_alone:
         raise ValueError(f"LAS {header.version} cannot hold the header's extended records")
-    header.start_of_first_evlr, header.number_of_evlrs = file.tell() if records else 0, len(records)
+    header.start_of_first_evlr = file.tell() if records else 0
+    header.number_of_evlrs = len(records)
     header.start_of_waveform_data_packet_record = 0
     for record in records:
         if _is_waveforms(record):
@@ -143,7 +147,9 @@ def bare_copy(header: Any) -> Any:
 def head_bytes(header: Any, records: Sequence[Any]) -> bytes:
     """Everything before the points."""
     minor = header.version.minor
-    bare, bodies, head = bare_copy(header), io.BytesIO(), io.BytesIO()
+    bare = bare_copy(header)
+    bodies = io.BytesIO()
+    head = io.BytesIO()
     for record in records:
         _write_record(bodies, record, extended=False, mark=0xAABB if minor == 0 else 0)
     bare.extra_vlr_bytes = bodies.getvalue() + header.extra_vlr_bytes
@@ -162,8 +168,10 @@ def head_bytes(header: Any, records: Sequence[Any]) -> bytes:
 
 def header_to_bytes(header: Any) -> bytes:
     """A LAS file with this header and no points."""
-    header, file = portable_copy(header), io.BytesIO()
-    header.point_count, header.are_points_compressed = 0, False
+    header = portable_copy(header)
+    file = io.BytesIO()
+    header.point_count = 0
+    header.are_points_compressed = False
     header.number_of_points_by_return[:] = 0
     records = las_extra.Table(header).among_records()
     file.write(head_bytes(header, records))

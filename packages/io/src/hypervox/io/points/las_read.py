@@ -16,7 +16,8 @@ from .las_header import read_header
 # Marks an extra dimension that stands in for a standard one which could not hold the values.
 STAND_IN = "hypervox stand-in, version 1"
 # Marks one whose name was given a prefix, since PDAL refuses a file with a name that does not start with a letter.
-PREFIXED, PREFIX = "hypervox prefix, version 2", "f_"
+PREFIXED = "hypervox prefix, version 2"
+PREFIX = "f_"
 BLOCK = 500_000
 
 
@@ -100,7 +101,8 @@ def _column(points: Any, dimension: Any) -> np.ndarray:
 def _read(header: Any, fill: Callable[[np.ndarray], None], count: int) -> PointCloud:
     point_format = header.point_format
     dimensions = {name: point_format.dimension_by_name(stored) for name, stored in field_names(point_format).items()}
-    sample, fields = laspy.PackedPointRecord.zeros(1, point_format), {}
+    sample = laspy.PackedPointRecord.zeros(1, point_format)
+    fields = {}
     for name, dimension in dimensions.items():
         column = _column(sample, dimension)
         fields[name] = np.empty((count, *column.shape[1:]), column.dtype)

@@ -25,7 +25,8 @@ def write_las(file: BinaryIO, chunks: Iterable[PointCloud], compress: bool, is_c
     full = _header_for(first)
     if is_copc:
         copc.check_header(full)
-    table, header = las_extra.Table(full), bare_copy(full)
+    table = las_extra.Table(full)
+    header = bare_copy(full)
     header.partial_reset()
     header.are_points_compressed = compress
     point_format = header.point_format
@@ -88,7 +89,8 @@ def _fitting_dimensions(point_format: Any, columns: dict[str, np.ndarray]) -> se
     """A stand-in is given up for values of a new type: the standard dimension, which others read, may hold them."""
     fitting = set()
     for name, stored in field_names(point_format).items():
-        dimension, values = point_format.dimension_by_name(stored), columns.get(name)
+        dimension = point_format.dimension_by_name(stored)
+        values = columns.get(name)
         if values is None or (dimension.description == STAND_IN and dimension.dtype != values.dtype):
             continue
         if _fits(dimension, values):
@@ -111,7 +113,8 @@ def _header_for(cloud: PointCloud) -> Any:
     columns = _columns(cloud, layout)
     fitting = _fitting_dimensions(layout, columns)
     layout.dimensions = [part for part in layout.dimensions if part.is_standard or part.name in fitting]
-    fitting, names = _fitting_dimensions(layout, columns), field_names(layout)
+    fitting = _fitting_dimensions(layout, columns)
+    names = field_names(layout)
     has_new = any(names.get(name) not in fitting for name in columns)
     if has_new and layout.dimensions[-1].description == las_extra.UNDESCRIBED:
         # Bytes that others follow need a descriptor. They are added again, first, as columns that any program reads.
@@ -133,7 +136,8 @@ def _header_for(cloud: PointCloud) -> Any:
         mark = STAND_IN if stands_in else ""
         is_free = PREFIX + name not in {*new, *reserved} and len((PREFIX + name).encode()) <= 32
         if not name.encode()[:1].isalpha() and is_free:
-            stored, mark = PREFIX + name, PREFIXED
+            stored = PREFIX + name
+            mark = PREFIXED
         layout.add_extra_dimension(laspy.ExtraBytesParams(stored, values.dtype, mark))
     return header
 
@@ -175,7 +179,8 @@ def _choose_grid(header: Any, xyz: np.ndarray, keep: bool) -> None:
             if is_finest or all(np.abs(part - part.round(digits)).max() <= noise for part in (values[:256], values)):
                 break
         scales.append(10.0**-digits)
-    header.scales, header.offsets = np.array(scales), offsets
+    header.scales = np.array(scales)
+    header.offsets = offsets
 
 
 def _pack(cloud: PointCloud, header: Any) -> Any:

@@ -13,7 +13,9 @@ from .._signals import held_signals
 from .las_header import unpack
 
 _IMPORTING_PROCESS = os.getpid()
-_ONE_STREAM, _LAYERED = 1, 3  # kinds of compressor
+# Kinds of compressor.
+_ONE_STREAM = 1
+_LAYERED = 3
 _LARGEST_THREADED_CHUNK = 2_000_000  # threads allocate whole chunks
 
 
@@ -52,7 +54,8 @@ def open_points(file: BinaryIO, header: Any, end: int) -> tuple[Contents, Callab
     The chunk table is checked against the file's size first, since lazrs allocates whatever it asks for.
     """
     records = header.vlrs.extract("LasZipVlr")
-    start, point_size = header.offset_to_point_data, header.point_format.size
+    start = header.offset_to_point_data
+    point_size = header.point_format.size
     if header.point_count == 0 and end - start < 16 + point_size:
         return Contents(0, 0), lambda: None
     if not records:
@@ -63,7 +66,8 @@ def open_points(file: BinaryIO, header: Any, end: int) -> tuple[Contents, Callab
     if record[0] == _ONE_STREAM:  # the first LASzip wrote no table, and no chunk size
         struct.pack_into("<I", record, 12, 2**32 - 2)
         # The coder spends at least a thousandth of a byte on a point.
-        contents, is_threaded = Contents(1, 1000 * (end - start)), False
+        contents = Contents(1, 1000 * (end - start))
+        is_threaded = False
     else:
         layout = lazrs.LazVlr(bytes(record))
         chunks = _chunks(file, layout, start)

@@ -28,9 +28,11 @@ def plain_words(names: Iterable[str]) -> dict[str, str]:
             letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
             stem = re.sub(r"[\W_]+", "_", letters).strip("_")
             stem = stem if _PLAIN.fullmatch(stem) else f"field_{stem}"
-        word, number = stem, len(taken)
+        word = stem
+        number = len(taken)
         while word.lower() in taken or (word != name and word in ("rgb", "rgba")):
-            word, number = f"{stem}_{number}", number + 1
+            word = f"{stem}_{number}"
+            number = number + 1
         words[name] = word
         taken.add(word.lower())
     return {name: words[name] for name in names}

@@ -55,7 +55,8 @@ def read_pcd(path: Path) -> PointCloud:
 
 
 def _read_header(file: BinaryIO) -> tuple[dict[str, list[str]], Notes]:
-    header, notes = {}, Notes()
+    header = {}
+    notes = Notes()
     for key, *words in bodies.header_lines(file):
         if key.upper() in _KEYS:
             header[key.upper()] = words
@@ -75,7 +76,9 @@ def _fields(header: dict[str, list[str]]) -> tuple[list[str], list[np.dtype]]:
     entries = [header.get(key, [usual] * len(names)) for key, usual in (("TYPE", "F"), ("SIZE", "4"), ("COUNT", "1"))]
     if any(len(entry) != len(names) for entry in entries):
         raise ValueError(f"TYPE, SIZE and COUNT should each have an entry for the {len(names)} FIELDS")
-    kept, types, total = [], [], 0
+    kept = []
+    types = []
+    total = 0
     for name, kind, size, word in zip(names, *entries, strict=True):
         count = bodies.whole_number(word, f"the COUNT of {name!r}")
         total += count
@@ -140,7 +143,8 @@ def _read_compressed(
         data = None
     if data is None or len(data) != size:
         raise ValueError("the compressed points are damaged")
-    columns, position = [], 0
+    columns = []
+    position = 0
     for dtype in types:
         columns.append(np.frombuffer(data, dtype, count, position))
         position += count * dtype.itemsize
@@ -149,10 +153,12 @@ def _read_compressed(
 
 def _restore_positions(names: list[str], columns: list[np.ndarray], notes: Notes) -> tuple[list[str], list[np.ndarray]]:
     """Put exact positions in the place of their roundings, unless a program has moved the points since."""
-    names, columns = list(names), list(columns)
+    names = list(names)
+    columns = list(columns)
     for axis in "xyz":
         if axis in names and (source := notes.get("exact", axis)) in names and source != axis:
-            rounded, exact = names.index(axis), names.index(source)
+            rounded = names.index(axis)
+            exact = names.index(source)
             with np.errstate(over="ignore", invalid="ignore"):
                 is_unmoved = np.array_equal(columns[exact].astype(np.float32), columns[rounded], equal_nan=True)
             if is_unmoved:

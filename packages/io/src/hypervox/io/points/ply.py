@@ -63,7 +63,8 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Notes]:
     lines = bodies.header_lines(file)
     if not next(lines)[0].lower().startswith("ply"):
         raise ValueError("not a PLY file: its first line is not 'ply'")
-    order, notes = None, Notes()
+    order = None
+    notes = Notes()
     elements: list[_Element] = []
     for words in lines:
         match words:
@@ -92,7 +93,8 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Notes]:
 
 
 def _read_text(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Sequence[np.ndarray | None]:
-    lines, end = bodies.text_lines(file), 0
+    lines = bodies.text_lines(file)
+    end = 0
     if len(lines) != sum(element.rows for element in elements):
         lines = _a_line_a_row(lines, elements) or lines
     for element in elements:
@@ -142,7 +144,9 @@ def _split_row(words: list[str], element: _Element, row: int) -> tuple[list[list
 
 def _a_line_a_row(lines: list[str], elements: list[_Element]) -> list[str] | None:
     """Line ends are mere white space to the format. None if the values do not make the promised rows either."""
-    words, rows, end = " ".join(lines).split(), [], 0
+    words = " ".join(lines).split()
+    rows = []
+    end = 0
     for element in elements:
         for _ in range(element.rows):
             start = end
@@ -164,7 +168,8 @@ def _column_type(part: _Property, lengths: set[int]) -> np.dtype | None:
 
 
 def _read_binary(file: BinaryIO, elements: list[_Element], vertex: _Element) -> Sequence[np.ndarray | None]:
-    body, position = memoryview(file.read()), 0
+    body = memoryview(file.read())
+    position = 0
     for element in elements:
         columns, position = _read_element(body, position, element, keep=element is vertex)
         if element is vertex:
@@ -216,7 +221,8 @@ def _walk(body: memoryview, position: int, element: _Element, row: int) -> tuple
     for part in element.properties:
         length = 1
         if part.length_type is not None:
-            start, position = position, position + part.length_type.itemsize
+            start = position
+            position = position + part.length_type.itemsize
             is_big = part.length_type.str[0] == ">"
             length = int.from_bytes(
                 body[start:position], "big" if is_big else "little", signed=part.length_type.kind == "i"

@@ -68,7 +68,8 @@ def join_sweeps(sweeps: Sequence[PointCloud], poses: Any, times: Any = None, *, 
         >>> np.column_stack([cloud.xyz, cloud.fields["time"]]).tolist()
         [[3.0, 0.0, 0.0, -1.0], [3.0, 0.0, 0.0, 0.0]]
     """
-    count, poses = len(sweeps), to_numpy(poses).astype(np.float64)
+    count = len(sweeps)
+    poses = to_numpy(poses).astype(np.float64)
     times = np.arange(count) if times is None else to_numpy(times)
     if not -count <= reference < count:
         raise ValueError(f"there is no sweep {reference} among {count}")
@@ -99,8 +100,10 @@ def read_sweeps(sequence: PathLike, frames: Iterable[int], *, reference: int = -
         frames: Their numbers, such as `range(6, 11)`.
         reference: As for `join_sweeps`: a place in `frames`.
     """
-    folder, numbers = Path(sequence).absolute(), list(frames)
-    own, apart = folder / "poses.txt", folder.parent.parent / "poses" / f"{folder.name}.txt"
+    folder = Path(sequence).absolute()
+    numbers = list(frames)
+    own = folder / "poses.txt"
+    apart = folder.parent.parent / "poses" / f"{folder.name}.txt"
     path = apart if apart.is_file() and not own.is_file() else own
     poses = read_poses(path, folder / "calib.txt")
     if missing := [number for number in numbers if not 0 <= number < len(poses)]:

@@ -18,7 +18,8 @@ def files_in(folder: Path) -> list[Path]:
     """The scans in a folder and below it. Links are followed, as data sets are often put together from them."""
     if (folder / "samples" / "LIDAR_TOP").is_dir():
         folder = folder / "samples" / "LIDAR_TOP"
-    found, visited = [], set()
+    found = []
+    visited = set()
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
         visited.add(os.path.realpath(parent))
         folders[:] = [

@@ -56,7 +56,8 @@ class Spill:
     """Appends records to a scratch file, and remembers only where each group's runs of them lie."""
 
     def __init__(self, scratch: Scratch, dtype: np.typing.DTypeLike) -> None:
-        self._scratch, self.dtype = scratch, np.dtype(dtype)
+        self._scratch = scratch
+        self.dtype = np.dtype(dtype)
         self._runs: dict[Key, array[int]] = {}  # positions and counts in turn; a shuffled file makes many
 
     def add(self, keys: np.ndarray, records: np.ndarray) -> list[Key]:

@@ -9,7 +9,8 @@ from hypervox import coords, io
 
 from .._messages import warn
 
-_FOOT, _SURVEY_FOOT = 0.3048, 1200 / 3937
+_FOOT = 0.3048
+_SURVEY_FOOT = 1200 / 3937
 _METRES = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
     "cm": 0.01,
@@ -81,14 +82,16 @@ class Footprint:
     """The columns that points occupy, from which their spacing in plan follows."""
 
     def __init__(self) -> None:
-        self.columns, self.points = np.empty((0, 2), np.int32), 0
+        self.columns = np.empty((0, 2), np.int32)
+        self.points = 0
 
     def add(self, positions: np.ndarray) -> None:
         if len(self.columns) < _MAX_COLUMNS:  # by then the spacing is known well enough
             # Columns 2**32 apart count as one, which does no harm.
             columns = np.floor(positions[:, :2] / _COLUMN_SIDE).astype(np.int64).astype(np.int32)
             columns = np.concatenate([self.columns, columns])
-            self.columns, self.points = columns[coords.unique(columns).index], self.points + len(positions)
+            self.columns = columns[coords.unique(columns).index]
+            self.points = self.points + len(positions)
 
     @property
     def spacing(self) -> float | None:

@@ -36,7 +36,8 @@ def field_columns(features: Features) -> list[str]:
 class Program(torch.nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.network, self.features = model.network, model.features
+        self.network = model.network
+        self.features = model.features
         # Tensors, since the exporter would round Python's numbers to float32.
         self.voxel_size = torch.tensor([model.voxel_size], dtype=torch.float64)
         self.codes = torch.tensor([codes[0] for codes in model.classes.codes])
@@ -75,7 +76,8 @@ def export(model: Model | str | os.PathLike[str], out: str | os.PathLike[str]) -
     """
     model = model if isinstance(model, Model) else Model.load(model)
     check_outputs([Path(out)], [model.path], (".onnx",))
-    columns, known = field_columns(model.features), model.description()
+    columns = field_columns(model.features)
+    known = model.description()
     notes = {"version": VERSION, "fields": columns, "classes": known["classes"], "unit": model.unit}
     xyz = torch.arange(24, dtype=torch.float64).reshape(8, 3) * model.voxel_size
     nn.to_onnx(Program(model), (xyz, torch.ones(8, len(columns))), out, metadata={"hypervox": json.dumps(notes)})

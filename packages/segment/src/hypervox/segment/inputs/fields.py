@@ -12,7 +12,9 @@ from ..data.scans import field_of
 if TYPE_CHECKING:
     from torch import Tensor
 
-HEIGHT, INTENSITY, RETURNS = "height", "intensity", "returns"
+HEIGHT = "height"
+INTENSITY = "intensity"
+RETURNS = "returns"
 COLOUR = ("red", "green", "blue")
 RETURN_FIELDS = ("return_number", "number_of_returns")
 _Values = TypeVar("_Values", np.ndarray, "Tensor")

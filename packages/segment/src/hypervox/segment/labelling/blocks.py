@@ -20,7 +20,8 @@ class Blocks:
     """Blocks of `side` voxels in x and y, and of any height, whose edges lie on the coarsest grid."""
 
     def __init__(self, scratch: Scratch, side: int, margin: int, channels: int) -> None:
-        self._side, self._margin = -(-side // ALIGNMENT) * ALIGNMENT, margin
+        self._side = -(-side // ALIGNMENT) * ALIGNMENT
+        self._margin = margin
         self._spill = Spill(scratch, record_type(channels))
         self._occupied: set[Key] = set()
 

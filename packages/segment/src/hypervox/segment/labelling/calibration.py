@@ -21,8 +21,10 @@ _SCENES = ((20, 24, 0.25), (32, 12, 0.5), (32, 2, 0.5))
 
 def examples(features: Features) -> Iterator[nn.SparseTensor]:
     for seed, (side, density, voxel) in enumerate(_SCENES):
-        scene, random = synthetic_scene(seed, side, density), np.random.default_rng(seed)
-        codes, shape = scene.fields["classification"], (len(scene), features.field_channels)
+        scene = synthetic_scene(seed, side, density)
+        random = np.random.default_rng(seed)
+        codes = scene.fields["classification"]
+        shape = (len(scene), features.field_channels)
         encoded = (random.normal(0, 1, (codes.max() + 1, shape[1]))[codes] + random.normal(0, 0.7, shape)).astype("f4")
         for field, span in features.spans:
             if field.name != INTENSITY and not features.is_standardised(field):

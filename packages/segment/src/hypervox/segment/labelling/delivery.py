@@ -42,7 +42,8 @@ class Delivery:
 
     def labelled(self, cloud: io.PointCloud, predicted: np.ndarray, confidence: np.ndarray) -> io.PointCloud:
         """The cloud with these classes. The field is added, or widened, if need be."""
-        first, old = np.array([codes[0] for codes in self.classes.codes]), self.old_codes(cloud)
+        first = np.array([codes[0] for codes in self.classes.codes])
+        old = self.old_codes(cloud)
         dtype = next(t for t in (old.dtype, np.uint16, np.int32, np.int64) if _holds(t, first, old.dtype))
         fields = {self.field: np.where(predicted == IGNORED, old.astype(dtype), first.astype(dtype)[predicted])}
         if self.confidence:

@@ -21,8 +21,10 @@ class Intake:
     """Iterating gives the records of each chunk's points that take part, and learns the scan's footprint and grid."""
 
     def __init__(self, scan: Scan, model: Model) -> None:
-        self._scan, self._model = scan, model
-        self.footprint, self.count = Footprint(), 0
+        self._scan = scan
+        self._model = model
+        self.footprint = Footprint()
+        self.count = 0
         self.crs: str | None = None
         self.voxel_edges = np.ones(3)
         self._units: ScanUnits | None = None
@@ -44,9 +46,12 @@ class Intake:
     def _records(self, cloud: io.PointCloud, start: int) -> np.ndarray:
         model = self._model
         used = self._scan.placed(cloud, start) & ~model.recipe.unseen(model.classes, cloud)
-        rows, records = selection(used), np.empty(np.count_nonzero(used), record_type(model.features.field_channels))
-        parts, positions = model.features.read(cloud, rows), in_voxels(cloud.xyz[rows], self.voxel_edges)
-        records["row"], records["position"] = start + np.flatnonzero(used), positions
+        rows = selection(used)
+        records = np.empty(np.count_nonzero(used), record_type(model.features.field_channels))
+        parts = model.features.read(cloud, rows)
+        positions = in_voxels(cloud.xyz[rows], self.voxel_edges)
+        records["row"] = start + np.flatnonzero(used)
+        records["position"] = positions
         records["fields"] = model.features.encoded(parts, len(records))
         self.footprint.add(positions)
         self._squares += [np.square(part, dtype=np.float64).sum() for part in parts]
@@ -54,7 +59,8 @@ class Intake:
         return records
 
     def warn_of_differences(self) -> None:
-        scan, model = self._scan, self._model
+        scan = self._scan
+        model = self._model
         check_spacing(str(scan), self.footprint.spacing, model.spacing)
         if model.unit is None and self._units is not None and self._units.nominal != 1:
             warn(
@@ -62,7 +68,8 @@ class Intake:
                 "converted; if they differ, train it again with `unit`"
             )
         for field, squares in zip(model.features.fields if self.count else (), self._squares, strict=False):
-            here, trained = math.sqrt(squares / self.count), math.hypot(*field.mean, *field.deviation)
+            here = math.sqrt(squares / self.count)
+            trained = math.hypot(*field.mean, *field.deviation)
             if not model.features.is_standardised(field):
                 if trained and not here and self.footprint.spacing:
                     warn(f"{scan}: {field.name!r} is unrecorded here, so the labels will be somewhat poorer")

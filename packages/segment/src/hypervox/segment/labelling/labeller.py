@@ -85,7 +85,8 @@ class Labeller:
         for name, value, choices in (("join", join, _JOINS), ("precision", precision, PRECISIONS)):
             if value not in choices:
                 raise ValueError(f"`{name}` must be one of {', '.join(choices)}, not {value!r}")
-        self._model, self._process = model, Process.current(device)
+        self._model = model
+        self._process = Process.current(device)
         scorer = Scorer(model, views, precision, self._process.device)
         self._passes = Passes(model, scorer, block_size, overlap, join, scratch, progress and self._process.is_first)
 
@@ -142,10 +143,12 @@ class Labeller:
             plot: Draw each result beside its file, or the only one into this picture.
             report: Is called with a line for each file written.
         """
-        delivery, scans = self._delivery(field, keep, confidence), find_scans(scans)
+        delivery = self._delivery(field, keep, confidence)
+        scans = find_scans(scans)
         if not isinstance(plot, bool) and len(scans) > 1:
             raise ValueError("one picture cannot show several scans; give `plot` no name, and each gets its own")
-        outputs, inputs = outputs_for(scans, out, format), [self._model.path, *(scan.path for scan in scans)]
+        outputs = outputs_for(scans, out, format)
+        inputs = [self._model.path, *(scan.path for scan in scans)]
         pictures = [path.with_suffix(".png") if plot is True else Path(plot) if plot else None for path in outputs]
         check_outputs(outputs, inputs, OUTPUT_ENDINGS)
         check_outputs(pictures, inputs, PICTURE_SUFFIXES)
@@ -157,8 +160,11 @@ class Labeller:
 
     def evaluate(self, scans: Scans) -> Scores:
         """Compare predictions with the scans' own labels."""
-        scans, classes = find_scans(scans), self._model.classes
-        own, scores, first = Scores(classes), Scores(classes), np.array([codes[0] for codes in classes.codes])
+        scans = find_scans(scans)
+        classes = self._model.classes
+        own = Scores(classes)
+        scores = Scores(classes)
+        first = np.array([codes[0] for codes in classes.codes])
         with self._process.connected():
             for scan in self._process.share(scans):
                 if scan.path and scan.path.suffix.lower() in (".las", ".laz"):  # it may be long, and one point tells

@@ -77,18 +77,24 @@ class Passes:
         features = self.model.features.of_points(records["position"], records["fields"])
         seen = np.flatnonzero(outside <= self.overlap)
         own = np.flatnonzero((outside[seen] == 0) & (records["row"][seen] >= 0))
-        found, start = np.empty(len(own), _ANSWER), 0
+        found = np.empty(len(own), _ANSWER)
+        start = 0
         found["row"] = records["row"][seen[own]]
         for scores in self.scorer.scores(records["position"][seen], features.take(seen, 0), own):
-            part, by_class = found[start : (start := start + len(scores))], np.ascontiguousarray(scores.T)
-            part["class"], part["confidence"] = scores.argmax(1), 1 / sum(np.exp(by_class - by_class.max(0)))
+            part = found[start : start + len(scores)]
+            start += len(scores)
+            by_class = np.ascontiguousarray(scores.T)
+            part["class"] = scores.argmax(1)
+            part["confidence"] = 1 / sum(np.exp(by_class - by_class.max(0)))
         return found
 
 
 def _of_rows(answers: Spill, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    classes, confidence = np.full(stop - start, IGNORED, np.int16), np.zeros(stop - start, np.float32)
+    classes = np.full(stop - start, IGNORED, np.int16)
+    confidence = np.zeros(stop - start, np.float32)
     for group in range(start // _ROWS_IN_GROUP, -(-stop // _ROWS_IN_GROUP)):
         for run in answers.runs((group,)):
             run = run[(run["row"] >= start) & (run["row"] < stop)]
-            classes[run["row"] - start], confidence[run["row"] - start] = run["class"], run["confidence"]
+            classes[run["row"] - start] = run["class"]
+            confidence[run["row"] - start] = run["confidence"]
     return classes, confidence

@@ -29,7 +29,8 @@ class Scorer:
         else:
             self._network.backbone = nn.fuse(self._network.backbone)
         self._network.to(device).requires_grad_(False)
-        self._views, self._device = VIEWS[:views], device
+        self._views = VIEWS[:views]
+        self._device = device
 
     def scores(self, positions: np.ndarray, features: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         """The mean scores of the `wanted` rows, a few thousand at a time."""
@@ -42,7 +43,8 @@ class Scorer:
             embeddings.append(self._network.embed(*map(self._tensor, batch)))
         for start in range(0, len(wanted), _ROWS):
             rows = np.resize(wanted[start : start + _ROWS], _ROWS)
-            voxel_of_point, own = self._tensor(voxels.inverse[rows]), points.take(rows, 0)
+            voxel_of_point = self._tensor(voxels.inverse[rows])
+            own = points.take(rows, 0)
             scores = [
                 self._network.score(embedding, voxel_of_point, self._tensor(_turned(own, -3, view)))
                 for embedding, view in zip(embeddings, self._views, strict=True)
@@ -57,6 +59,8 @@ def _turned(values: np.ndarray, first: int, view: tuple[int, int, int]) -> np.nd
     """The rows in a view, where the columns `first` and `first + 1` are x and y."""
     if view == VIEWS[0]:
         return values
-    (swap, x, y), result = view, values.copy()
-    result[:, first], result[:, first + 1] = x * values[:, first + swap], y * values[:, first + 1 - swap]
+    swap, x, y = view
+    result = values.copy()
+    result[:, first] = x * values[:, first + swap]
+    result[:, first + 1] = y * values[:, first + 1 - swap]
     return result

@@ -37,7 +37,8 @@ class Tiles:
     ) -> None:
         self._lent = Spill(scratch, record_type(model.features.field_channels))
         self._footprints = Spill(scratch, [("column", "i4", (2,))])
-        self._low, self._high = np.full((len(scans), 2), np.inf), np.full((len(scans), 2), -np.inf)
+        self._low = np.full((len(scans), 2), np.inf)
+        self._high = np.full((len(scans), 2), -np.inf)
         self._systems = np.zeros(len(scans), int)  # a number for each CRS, and 0 for none
         self._lenders: dict[int, list[int]] = {}
         tiles = [n for n, scan in enumerate(scans) if always or not str(scan).lower().endswith(".bin")]
@@ -58,7 +59,8 @@ class Tiles:
         with progress_bar("gathering context", len(borrowers), "files", shown=progress) as bar:
             for lender in sorted(borrowers):
                 for records in Intake(scans[lender], model):
-                    records["row"], plan = BORROWED, records["position"][:, :2]
+                    records["row"] = BORROWED
+                    plan = records["position"][:, :2]
                     for target in borrowers[lender]:
                         is_near = ((plan >= near_low[target]) & (plan < near_high[target])).all(1)
                         self._lent.add_to((target, lender), records[is_near])
@@ -89,7 +91,8 @@ class Tiles:
         low, high = self._low, self._high + 1
         common = (np.minimum(high[others], high[target]) - np.maximum(low[others], low[target])).clip(min=0).prod(1)
         smaller = np.minimum((high[others] - low[others]).prod(1), (high[target] - low[target]).prod())
-        alike, apart = self._systems[others] == self._systems[target], common <= _SAME_PLACE * smaller
+        alike = self._systems[others] == self._systems[target]
+        apart = common <= _SAME_PLACE * smaller
         # Boxes overlap too where a survey is cut along a slant, which its footprints show.
         for place in np.flatnonzero(alike & ~apart) if self._systems[target] else ():
             first, second = (self._footprints.read((int(n),))["column"] for n in (target, others[place]))

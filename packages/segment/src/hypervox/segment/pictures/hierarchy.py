@@ -23,16 +23,19 @@ def draw_hierarchy(path: str | os.PathLike[str], hierarchy: io.Hierarchy, *, tit
         hierarchy: Its finest level needs `(N, 3)` `pos`, to which any `pos_offset` is added.
         title: What to write above it.
     """
-    levels, random = hierarchy.numpy().levels[: 1 + _MOST_PANELS], np.random.default_rng(0)
+    levels = hierarchy.numpy().levels[: 1 + _MOST_PANELS]
+    random = np.random.default_rng(0)
     if len(levels) < 2 or np.shape(levels[0].attributes.get("pos", ()))[1:] != (3,):
         raise ValueError("to be drawn, a hierarchy needs two levels or more, and (N, 3) `pos` in the finest")
     xyz = levels[0]["pos"] + levels[0].metadata.get("pos_offset", np.zeros(3))
     nodes = random.permutation(np.flatnonzero(np.isfinite(xyz).all(1)))[:MAX_POINTS]
     nodes = nodes[np.argsort(xyz[nodes, 2])]
-    xyz, figure = xyz[nodes], Figure(figsize=(6 * (len(levels) - 1), 8.5), layout="constrained")
+    xyz = xyz[nodes]
+    figure = Figure(figsize=(6 * (len(levels) - 1), 8.5), layout="constrained")
     axes = figure.subplots(2, len(levels) - 1, squeeze=False, height_ratios=[2.6, 1])
     for number, (plan, side) in enumerate(axes.T, 1):
-        nodes, count = levels[number - 1].parent[nodes], len(levels[number])
+        nodes = levels[number - 1].parent[nodes]
+        count = len(levels[number])
         colours = hsv_to_rgb(random.uniform([0, 0.35, 0.55], [1, 0.9, 1], (count, 3)))
         plan_and_section(plan, side, xyz, colours[nodes])
         plan.set_title(f"level {hierarchy.first_level + number}: {count:,} superpoints")

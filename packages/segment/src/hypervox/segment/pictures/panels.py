@@ -8,8 +8,10 @@ MAX_POINTS = 200_000
 
 
 def plan_and_section(plan: Any, side: Any, xyz: np.ndarray, tones: np.ndarray) -> None:
-    (west, east), (south, north) = _range_of(xyz[:, 0]), _range_of(xyz[:, 1])
-    middle, half = float(np.median(xyz[:, 1])) if len(xyz) else 0.0, (north - south) / 40
+    west, east = _range_of(xyz[:, 0])
+    south, north = _range_of(xyz[:, 1])
+    middle = float(np.median(xyz[:, 1])) if len(xyz) else 0.0
+    half = (north - south) / 40
     strip = np.abs(xyz[:, 1] - middle) <= half
     # Marks just wide enough to cover the plan, which is 380 printer's points across.
     narrow, wide = sorted((east - west, north - south))

@@ -42,7 +42,8 @@ def draw(
     """
     if truth is not None and np.shape(truth) != (len(cloud),):
         raise ValueError(f"`truth` must have a code for each of {len(cloud)} points, not the shape {np.shape(truth)}")
-    preview, predicted = Preview(classes), classes.indices(codes_of(cloud, field or classes.field))
+    preview = Preview(classes)
+    predicted = classes.indices(codes_of(cloud, field or classes.field))
     confidence = field_of(cloud, "confidence", "doubt") if "confidence" in cloud.fields else None
     preview.add(cloud.xyz, predicted, None if truth is None else np.asarray(truth), confidence)
     preview.draw(path, title)
@@ -52,28 +53,35 @@ class Preview:
     """An even sample, of bounded size, of the points that pass by."""
 
     def __init__(self, classes: Classes) -> None:
-        self._classes, self._rows = classes, np.empty((0, 6))
-        self._share, self._random = 1.0, np.random.default_rng(0)
+        self._classes = classes
+        self._rows = np.empty((0, 6))
+        self._share = 1.0
+        self._random = np.random.default_rng(0)
 
     def add(
         self, xyz: np.ndarray, predicted: np.ndarray, codes: np.ndarray | None, confidence: np.ndarray | None
     ) -> None:
         taken = np.isfinite(xyz).all(1) & (self._random.random(len(xyz)) < self._share)
         rows = np.full((np.count_nonzero(taken), 6), [0, 0, 0, 0, IGNORED, np.nan])
-        rows[:, :3], rows[:, 3] = xyz[taken], predicted[taken]
+        rows[:, :3] = xyz[taken]
+        rows[:, 3] = predicted[taken]
         if codes is not None:
             rows[:, 4] = self._classes.indices(codes[taken])
         if confidence is not None:
             rows[:, 5] = np.where(confidence[taken] > 0, confidence[taken], np.nan)
         self._rows = np.concatenate([self._rows, rows])
         if (kept := MAX_POINTS / max(len(self._rows), 1)) < 1:
-            self._rows, self._share = self._rows[self._random.random(len(self._rows)) < kept], self._share * kept
+            self._rows = self._rows[self._random.random(len(self._rows)) < kept]
+            self._share = self._share * kept
 
     @plain_text
     def draw(self, path: str | os.PathLike[str], title: str) -> None:
         rows = self._rows[np.argsort(self._rows[:, 2])]
-        xyz, (predicted, truth), confidence = rows[:, :3], rows[:, 3:5].T.astype(int), rows[:, 5]
-        colours, shade = colours_of(self._classes), 0.8 + 0.2 * np.linspace(0, 1, len(xyz))[:, None]
+        xyz = rows[:, :3]
+        predicted, truth = rows[:, 3:5].T.astype(int)
+        confidence = rows[:, 5]
+        colours = colours_of(self._classes)
+        shade = 0.8 + 0.2 * np.linspace(0, 1, len(xyz))[:, None]
         entries = list(zip(self._classes.names, colours, strict=False))[:MAX_NAMED]
         # Each panel's colours, and the order of drawing: from the ground up, but with trouble on top.
         panels = {"prediction": (colours[predicted] * shade, np.arange(len(xyz)))}

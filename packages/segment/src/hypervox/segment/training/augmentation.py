@@ -45,7 +45,8 @@ def shift(columns: np.ndarray, random: np.random.Generator) -> None:
 
 def moved(positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Turn about the vertical, perhaps mirror, stretch, and shift against the grid."""
-    angle, mirror = random.uniform(0, 2 * np.pi), random.choice([-1, 1])
+    angle = random.uniform(0, 2 * np.pi)
+    mirror = random.choice([-1, 1])
     across, upward = 1 + random.uniform(-_MAX_STRETCH, _MAX_STRETCH, 2)
     cos, sin = across * np.cos(angle), across * np.sin(angle)
     # Not a matrix product, whose BLAS threads would compete with torch's.
@@ -89,5 +90,6 @@ def strays(positions: np.ndarray, random: np.random.Generator) -> tuple[np.ndarr
     places = positions[rows]
     places[:, 2] += np.where(random.random(count) < 0.75, -1, 3) * np.exp(random.uniform(np.log(2), np.log(60), count))
     copies = np.where(random.random(count) < 0.1, random.integers(2, 20, count), 1)
-    rows, places = rows.repeat(copies), places.repeat(copies, axis=0)
+    rows = rows.repeat(copies)
+    places = places.repeat(copies, axis=0)
     return rows, places + random.normal(0, 1, places.shape)

@@ -43,6 +43,7 @@ class Batches(torch.utils.data.Dataset):
         return Batch(*map(torch.from_numpy, (quantize.batch_coordinates(list(cells)), *joined)))
 
     def _nothing(self) -> Crop:
-        channels, classes = self.data.features.channels, self.data.sizes.shape[1]
+        channels = self.data.features.channels
+        classes = self.data.sizes.shape[1]
         features, points, votes = (np.empty((0, width), np.float32) for width in (channels, channels - 1, classes))
         return Crop(np.empty((0, 3), np.int32), features, np.empty(0, np.int64), points, votes, np.empty(0, np.float32))

@@ -21,11 +21,14 @@ class _Moments:
     """The mean and the variance of columns that come in parts."""
 
     def __init__(self, width: int) -> None:
-        self.count, self.mean, self.variance = 0, np.zeros(width), np.zeros(width)
+        self.count = 0
+        self.mean = np.zeros(width)
+        self.variance = np.zeros(width)
 
     def add(self, columns: np.ndarray) -> None:
         self.count += len(columns)
-        share, gap = len(columns) / self.count, columns.mean(0, np.float64) - self.mean
+        share = len(columns) / self.count
+        gap = columns.mean(0, np.float64) - self.mean
         self.variance = (1 - share) * (self.variance + share * gap**2) + share * columns.var(0, np.float64)
         self.mean = self.mean + share * gap
 
@@ -71,7 +74,9 @@ class Census:
         return Features(tuple(fields), HEIGHT in names, (RETURNS,) if self.names is None else ())
 
     def _add_scan(self, scan: Scan, label_fields: Sequence[str]) -> None:
-        recorded, start, before = set(), 0, self.points
+        recorded = set()
+        start = 0
+        before = self.points
         for cloud in scan.chunks():
             if self.label_field is None:
                 self.label_field = next((name for name in label_fields if name in cloud.fields), label_fields[0])
@@ -79,7 +84,8 @@ class Census:
                 self.unit = self.unit or units.nominal
             rows = selection(scan.placed(cloud, start) & ~withheld(cloud))
             codes = codes_of(cloud, self.label_field)[rows]
-            start, self.points = start + len(cloud), self.points + len(codes)
+            start = start + len(cloud)
+            self.points = self.points + len(codes)
             if len(self.codes) <= MAX_CLASSES:
                 self.codes.update(map(int, np.unique(codes[~np.isnan(codes)])[: MAX_CLASSES + 1]))
             for name in self._names_in(cloud) if len(codes) else ():

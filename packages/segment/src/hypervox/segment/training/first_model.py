@@ -37,7 +37,8 @@ def new_model(wishes: Wishes, scans: Sequence[Scan], progress: bool) -> Model:
         raise ValueError("`rest` takes the codes that `classes` leaves out, so give those too")
     census = Census(wishes.label_field, wishes.features).take(scans, progress)
     classes = Classes.of(str(census.label_field), wishes.classes, wishes.rest) if wishes.classes else census.each_code()
-    features, architecture = census.features(), wishes.architecture or SMALL
+    features = census.features()
+    architecture = wishes.architecture or SMALL
     network = Recipe().network(architecture, features.channels, len(classes))
     return Model(architecture, wishes.voxel_size, features, classes, network, census.unit)
 
@@ -48,11 +49,13 @@ def model_to_tune(start: Model, wishes: Wishes, scans: Sequence[Scan], progress:
         if getattr(wishes, name) not in (None, own):
             raise ValueError(f"fine-tuning keeps the model's `{name}`, {own}; it cannot be {getattr(wishes, name)}")
     census = Census(wishes.label_field, []).take(scans, progress, start.classes.field)
-    classes, old = wishes.classes_or(str(census.label_field), start.classes), start.classes
+    classes = wishes.classes_or(str(census.label_field), start.classes)
+    old = start.classes
     if classes.field in start.features.names:
         raise ValueError(f"{classes.field!r} is one of the model's features, so it cannot hold the labels too")
     network = start.recipe.network(start.architecture, start.features.channels, len(classes))
-    weights, shapes = start.network.state_dict(), network.state_dict()
+    weights = start.network.state_dict()
+    shapes = network.state_dict()
     fresh = copy.deepcopy(network.class_weights())
     network.load_state_dict({name: w for name, w in weights.items() if w.shape == shapes[name].shape}, strict=False)
     for row, (name, codes) in enumerate(zip(classes.names, classes.codes, strict=True)):
@@ -74,7 +77,8 @@ def check_resumable(saved: Model, wishes: Wishes, settings: dict[str, Any]) -> N
     asked |= {name: getattr(wishes, name) for name in ("voxel_size", "features", "architecture")}
     then = {**saved.description(), **saved.settings}
     if list(then["classes"]) != list(asked["classes"]):
-        then["classes"], asked["classes"] = list(then["classes"]), list(asked["classes"])
+        then["classes"] = list(then["classes"])
+        asked["classes"] = list(asked["classes"])
     for name, value in asked.items():
         if value is not None and then.get(name) != value:
             raise refusal(saved, f"{name.replace('_', ' ')} {then.get(name)}, not {value}")

@@ -35,9 +35,11 @@ class Orthogonalised(torch.optim.Optimizer):
 def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
     """The same singular vectors, with values near 1. The iteration runs on the columns' small Gram matrix."""
     matrix = matrix / matrix.norm().clamp(min=1e-20)
-    gram, (a, b, c) = matrix.T @ matrix, _QUINTIC
+    gram = matrix.T @ matrix
+    a, b, c = _QUINTIC
     product = identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
     for _ in range(5):
         factor = torch.addmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
-        product, gram = product @ factor, factor @ gram @ factor
+        product = product @ factor
+        gram = factor @ gram @ factor
     return matrix @ product

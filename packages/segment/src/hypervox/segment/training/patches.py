@@ -38,7 +38,9 @@ class Patches:
             "starts": np.concatenate([[0], np.bincount(patch_of_point).cumsum()]),
             "holdings": np.column_stack([pairs.coordinates, pairs.counts]),  # class, patch, points
         }
-        self.labelled_voxels, self._scratch, self._layout = int(patches.features.sum()), scratch, {}
+        self.labelled_voxels = int(patches.features.sum())
+        self._scratch = scratch
+        self._layout = {}
         for name, values in arrays.items():
             stored = values.take(order, 0) if name in _OF_POINTS else values
             self._layout[name] = values.shape, values.dtype, scratch.append(stored)
@@ -51,7 +53,8 @@ class Patches:
         # Mapped anew each time, so that the pages of earlier crops do not stay in this process.
         memory = mmap.mmap(self._scratch.file.fileno(), 0, access=mmap.ACCESS_READ)
         stored = {name: np.ndarray(shape, dtype, memory, at) for name, (shape, dtype, at) in self._layout.items()}
-        places, starts = stored["places"], stored["starts"]
+        places = stored["places"]
+        starts = stored["starts"]
         if aim is None:
             centre = random.choice(len(places), p=stored["labelled"] / self.labelled_voxels)
         else:

@@ -107,7 +107,8 @@ def train(
         None if features is None else expand_names(features),
         architecture and architecture_named(architecture),
     )
-    scans, val = find_scans(scans), find_scans(val)
+    scans = find_scans(scans)
+    val = find_scans(val)
     path, log_path = (None if name is None else Path(name) for name in (out, metrics))
     start = start if start is None or isinstance(start, Model) else Model.load(start)
     check_outputs([path, log_path], [start.path if start else None, *(scan.path for scan in (*scans, *val))])
@@ -119,7 +120,8 @@ def train(
         raise ValueError("`resume` needs `out`, the checkpoint to go on from")
 
     process = Process.current(device)
-    progress, tell = progress and process.is_first, report if report and process.is_first else lambda _: None
+    progress = progress and process.is_first
+    tell = report if report and process.is_first else lambda _: None
     with process.connected(), Scratch(scratch, shared=workers > 0) as store:
         saved = Model.load(path) if resume and path and path.exists() else None
         if saved is not None:
@@ -144,7 +146,8 @@ def train(
             labeller().check(val)
         if process.is_first:
             _announce(model, data, resume, tell)
-        scores, log = None, MetricsLog(log_path if process.is_first else None, model.step)
+        scores = None
+        log = MetricsLog(log_path if process.is_first else None, model.step)
         trainer = _trainer_for(model, process)
         for record in _steps(model, trainer, data, process, workers, progress):
             is_last = model.step == model.settings["steps"]

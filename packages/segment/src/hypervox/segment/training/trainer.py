@@ -54,20 +54,24 @@ class Trainer:
 
         The recipe joins their weighted mean cross-entropy, and 1 less the mean soft IoU of the classes present.
         """
-        process, precision = self._process, self._settings.precision
+        process = self._process
+        precision = self._settings.precision
         *inputs, votes, weights = (part.to(process.device, non_blocking=True) for part in batch)
         with torch.autocast(process.device.type, getattr(torch, precision), enabled=precision != "float32"):
             scores = self._scorer(*inputs)
         # Classes come first, since torch is slow along a short last axis.
         logs = scores.T.to(votes.dtype, memory_format=torch.contiguous_format).log_softmax(0)
-        truth, chances = votes.T.contiguous(), logs.exp()
+        truth = votes.T.contiguous()
+        chances = logs.exp()
         right = truth.gather(0, scores.detach().argmax(1)[None]).sum()
-        weighted, voxels = truth * weights, right.new_tensor(len(batch.coordinates))
+        weighted = truth * weights
+        voxels = right.new_tensor(len(batch.coordinates))
         overall = torch.stack([-(weighted * logs).sum(), weighted.sum(), right, voxels])
         own = torch.cat([overall, (truth * chances).sum(1), chances.sum(1), truth.sum(1)])
         # Every process finds the same loss, and differentiates it by its own share of the sums.
         sums = process.total(own.detach()) + (own - own.detach())
-        (entropy, weight, right, voxels), (both, predicted, sizes) = sums[:4], sums[4:].view(3, -1)
+        entropy, weight, right, voxels = sums[:4]
+        both, predicted, sizes = sums[4:].view(3, -1)
         present = sizes > 0
         soft_iou = (both + 1) / (predicted + sizes - both + 1)
         loss = self._recipe.loss(entropy / weight, ((1 - soft_iou) * present).sum() / present.sum())
@@ -86,7 +90,8 @@ class Trainer:
             if device.type == "cuda":
                 with torch.cuda.device(device):
                     torch.cuda.manual_seed(seed)
-            metrics, rate = self.backward(batch), rate_at(self._settings, step)
+            metrics = self.backward(batch)
+            rate = rate_at(self._settings, step)
         if not math.isfinite(metrics["loss"]):
             raise ValueError(f"the loss is {metrics['loss']} at step {step + 1}; lower `learning_rate`")
         for optimizer in self._optimizers.values():

@@ -15,7 +15,8 @@ from ..inputs.grid import in_voxels
 from .patches import Patches
 
 # Against the commonest, so that a handful of mislabelled points cannot take over.
-_MAX_WEIGHT, _MAX_WEIGHT_WITHIN_CLASS = 10, 2
+_MAX_WEIGHT = 10
+_MAX_WEIGHT_WITHIN_CLASS = 2
 
 
 class TrainingSet:
@@ -79,7 +80,8 @@ def _weights(sizes: np.ndarray, class_of_kind: np.ndarray) -> np.ndarray:
 
 def _chunks(scan: Scan, model: Model) -> list[list[np.ndarray]]:
     """For each chunk: the positions, the kinds and each field's columns, of the points that take part."""
-    chunks, start = [], 0
+    chunks = []
+    start = 0
     for cloud in scan.chunks():
         if start == 0:
             units = units_of(cloud, scan.unit, str(scan))
