@@ -3,15 +3,14 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from hypervox import io
 
-from ._options import add_columns, add_destination
+from ._options import Subparsers, add_columns, add_destination
 from ._rewriting import about, scan_and_output, write_whole
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "convert",
         help="write a point file in another format",

@@ -3,15 +3,14 @@
 import argparse
 import shlex
 from pathlib import Path
-from typing import Any
 
 from hypervox import io, segment
 
 from . import _predict, _train
-from ._options import whole
+from ._options import Subparsers, whole
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "demo",
         help="train and predict on a synthetic scene",

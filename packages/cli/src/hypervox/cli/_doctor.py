@@ -5,9 +5,10 @@ import itertools
 import platform
 import warnings
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ._console import printable, table, warn
+from ._options import Subparsers
 from ._originals import MINKOWSKI, SPCONV, TORCHSPARSE, Library, clashes, installed
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _TOLERANCES = {"float32": 5e-3, "float16": 5e-3, "bfloat16": 2e-2}
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "doctor",
         help="describe this installation, and test it on each device",

@@ -3,13 +3,13 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Any
 
 from hypervox import segment
 
 from ._console import tell
 from ._options import (
     PICTURE_SUFFIXES,
+    Subparsers,
     add_block_options,
     add_model_and_scans,
     add_running_options,
@@ -18,7 +18,7 @@ from ._options import (
 )
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "evaluate",
         help="score a trained network on labelled scans",

@@ -4,15 +4,14 @@ import argparse
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
 from hypervox import segment
 
 from ._console import tell
-from ._options import add_model
+from ._options import Subparsers, add_model
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "export",
         help="write a trained network as an ONNX file",

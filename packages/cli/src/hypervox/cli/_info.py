@@ -14,13 +14,13 @@ import numpy as np
 from hypervox import io, quantize, segment
 
 from ._console import crs_name, printable, table
-from ._options import add_columns
+from ._options import Subparsers, add_columns
 from ._rewriting import HDF5_SUFFIXES, LABEL_FIELDS
 
 _MAX_CODES = 256
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "info",
         help="describe point files, event recordings, hierarchies and checkpoints",

@@ -4,11 +4,14 @@ import argparse
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from hypervox import segment
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+# What `ArgumentParser.add_subparsers` returns, for which argparse has no public name.
+Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+_Number = TypeVar("_Number", int, float)
 
 
 def positive(text: str) -> float:
@@ -24,7 +27,7 @@ def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
     return lambda text: _number(text, int, lambda value: least <= value <= most, wanted)
 
 
-def _number(text: str, parse: Callable[[str], Any], is_valid: Callable[[Any], bool], wanted: str) -> Any:
+def _number(text: str, parse: Callable[[str], _Number], is_valid: Callable[[_Number], bool], wanted: str) -> _Number:
     try:
         if is_valid(value := parse(text)):
             return value
@@ -79,7 +82,7 @@ def codes(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError(f"must be whole numbers, such as 9,17, not {text!r}") from None
 
 
-def add_columns(parser: Any) -> None:
+def add_columns(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--columns",
         type=lambda text: int(text) if text.isdecimal() else [name.strip() for name in text.split(",")],

@@ -2,16 +2,15 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from hypervox import io, segment
 
 from ._console import table, tell
-from ._options import PICTURE_SUFFIXES, add_columns, add_destination, whole
+from ._options import PICTURE_SUFFIXES, Subparsers, add_columns, add_destination, whole
 from ._rewriting import HDF5_SUFFIXES, about, scan_and_output
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "partition",
         help="group a scan's points into nested superpoints",

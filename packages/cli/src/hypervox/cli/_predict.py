@@ -2,13 +2,20 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from ._console import tell
-from ._options import add_block_options, add_model_and_scans, add_running_options, codes, labeller_of, scans_of
+from ._options import (
+    Subparsers,
+    add_block_options,
+    add_model_and_scans,
+    add_running_options,
+    codes,
+    labeller_of,
+    scans_of,
+)
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "predict",
         help="label scans with a trained network",

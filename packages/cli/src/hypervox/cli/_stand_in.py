@@ -6,8 +6,9 @@ import shutil
 import tempfile
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ._options import Subparsers
 from ._originals import LIBRARIES, MARK, canonical, clashes, installed
 
 _VERSION = r"(0|[1-9]\d*)(\.(0|[1-9]\d*))*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?"
@@ -19,7 +20,7 @@ class _StandIn(NamedTuple):
     front_end: metadata.Distribution
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "stand-in",
         help="tell pip that MinkowskiEngine, spconv or torchsparse is installed",

@@ -4,18 +4,27 @@ import argparse
 import dataclasses
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from hypervox import segment
 
 from ._console import tell
-from ._options import add_block_options, add_running_options, codes, non_negative, positive, running_of, scans_of, whole
+from ._options import (
+    Subparsers,
+    add_block_options,
+    add_running_options,
+    codes,
+    non_negative,
+    positive,
+    running_of,
+    scans_of,
+    whole,
+)
 
 _DEFAULT = " (default: %(default)s)"
 _SETTINGS = [field.name for field in dataclasses.fields(segment.Settings)]
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "train", help="train a network on labelled scans", description="Train a sparse network to label points."
     )

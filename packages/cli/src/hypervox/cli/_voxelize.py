@@ -3,21 +3,20 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hypervox import io, quantize
 
 from ._console import crs_name
-from ._options import add_columns, add_destination, positive
+from ._options import Subparsers, add_columns, add_destination, positive
 from ._rewriting import LABEL_FIELDS, about, scan_and_output, write_whole
 
 _COUNT = "count"
 _MEASUREMENTS = ("intensity", "red", "green", "blue", "alpha", "nir", "scan_angle", "scan_angle_rank")
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "voxelize",
         help="thin a scan to one point for each voxel",

@@ -6,14 +6,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from tqdm import tqdm
 
 from hypervox import io
 
 
-def progress_bar(title: str, total: int | None, unit: str, *, shown: bool, initial: int = 0) -> Any:
+def progress_bar(title: str, total: int | None, unit: str, *, shown: bool, initial: int = 0) -> tqdm:
     """A bar on standard error, which is redrawn seldom when that is a log file. Quick passes over files show none."""
     interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(
@@ -49,11 +48,11 @@ def naming(subject: object) -> Iterator[None]:
         raise
 
 
-def check_whole(name: str, value: Any, least: int, most: int = 2**31 - 1) -> None:
+def check_whole(name: str, value: object, least: int, most: int = 2**31 - 1) -> None:
     if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         raise ValueError(f"`{name}` must be a whole number from {least} to {most}, not {value!r}")
 
 
-def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
+def check_positive(name: str, value: object, *, or_zero: bool = False) -> None:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf or not (value or or_zero):
         raise ValueError(f"`{name}` must be a number{', 0 or more' if or_zero else ' above 0'}, not {value!r}")

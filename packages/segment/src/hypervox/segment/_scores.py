@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .data.classes import IGNORED, Classes
 
@@ -28,7 +29,7 @@ class Scores:
         self.confusion = np.zeros((len(classes), len(classes)), np.int64)
         self.unlisted: dict[int, np.ndarray] = {}
 
-    def add(self, truth: Any, predicted: Any) -> None:
+    def add(self, truth: ArrayLike, predicted: ArrayLike) -> None:
         """Count points by their `(N,)` true and predicted codes. NaN, or a prediction in no class, is not counted."""
         truth = np.asarray(truth)
         predicted = np.asarray(predicted)
@@ -88,7 +89,7 @@ class Scores:
         for code, row in counts.items():
             self.unlisted[code] = self.unlisted.get(code, 0) + row
 
-    def _ious(self, also_wrong: Any) -> list[float | None]:
+    def _ious(self, also_wrong: np.ndarray | int) -> list[float | None]:
         right = self.confusion.diagonal()
         unions = self.confusion.sum(0) + self.confusion.sum(1) - right + also_wrong
         return [float(both / either) if either else None for both, either in zip(right, unions, strict=True)]

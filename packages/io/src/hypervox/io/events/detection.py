@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py
 import numpy as np
 
 from hypervox.quantize import EventVoxels, collate, voxelize_events
@@ -198,7 +199,7 @@ class DetectionDataset:
             labels = labels[has_area]
         return Events.from_structured(structured(array), size, 0, self._duration), boxes, labels
 
-    def _check_cache(self, file: Any, index: int) -> None:
+    def _check_cache(self, file: h5py.File, index: int) -> None:
         """The boxes are held in memory, and must not be paired with the voxels of a cache that has replaced theirs."""
         row = read_array(child(file, "index"), "samples", slice(index, index + 1))
         settings = {**self._options, "duration": self._duration}

@@ -2,9 +2,9 @@
 
 import operator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hypervox.quantize import is_on_event
 
@@ -60,7 +60,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.t)
 
-    def __getitem__(self, rows: Any) -> "Events":
+    def __getitem__(self, rows: slice | ArrayLike) -> "Events":
         if isinstance(rows, str):
             raise KeyError(f"events are indexed by row, not by {rows!r}: use the attribute, or to_structured()")
         rows = as_rows(rows)

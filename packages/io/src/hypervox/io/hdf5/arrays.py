@@ -1,6 +1,6 @@
 """Arrays in HDF5: narrowed on the way in, checked and widened on the way out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -23,7 +23,7 @@ _SHELTER: ContextVar[Shelter] = ContextVar("shelter")
 
 
 @contextmanager
-def new_file(path: PathLike, **options: Any) -> Iterator[Any]:
+def new_file(path: PathLike, **options: Any) -> Iterator[h5py.File]:
     """An HDF5 file that replaces `path` atomically.
 
     HDF5 must never see a write fail: h5py swallows the error and later crashes, whether it has a file object or a
@@ -45,7 +45,7 @@ def new_file(path: PathLike, **options: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def create(path: PathLike, kind: str) -> Iterator[Any]:
+def create(path: PathLike, kind: str) -> Iterator[h5py.File]:
     # This version of HDF5 has checksums on its own structures.
     with new_file(path, libver=("v110", "v110"), track_order=True) as file:
         file.attrs["hypervox_version"] = VERSION
@@ -54,13 +54,13 @@ def create(path: PathLike, kind: str) -> Iterator[Any]:
 
 
 @contextmanager
-def open_file(path: PathLike) -> Iterator[Any]:
+def open_file(path: PathLike) -> Iterator[h5py.File]:
     open(path, "rb").close()  # for Python's usual errors
     with reading(path, "HDF5"), _open_beside_others(path) as file:
         yield file
 
 
-def _open_beside_others(path: PathLike) -> Any:
+def _open_beside_others(path: PathLike) -> h5py.File:
     """Without a lock, which many network drives lack. But HDF5 makes all openings in one process lock alike."""
     try:
         return h5py.File(path, "r", locking=False)
@@ -70,16 +70,16 @@ def _open_beside_others(path: PathLike) -> Any:
         return h5py.File(path, "r")
 
 
-def write_note(item: Any, name: str, text: str) -> None:
+def write_note(item: h5py.HLObject, name: str, text: str) -> None:
     # Of fixed length: HDF5 keeps other strings in a heap with no checksum, and can hang if that is damaged.
     item.attrs[name] = np.bytes_(text)
 
 
-def read_note(item: Any, name: str) -> str:
+def read_note(item: h5py.HLObject, name: str) -> str:
     return item.attrs.get(name, b"").decode()
 
 
-def stored_kind(file: Any) -> str:
+def stored_kind(file: h5py.File) -> str:
     if "hypervox_kind" not in file.attrs:
         is_nag = any(name.startswith(("level_", "partition_")) for name in file)
         raise FileFormatError(f"{file.filename}: not a file that hypervox saved{'; use read_nag' * is_nag}")
@@ -87,19 +87,21 @@ def stored_kind(file: Any) -> str:
     return read_note(file, "hypervox_kind")
 
 
-def check_version(file: Any, version: int, latest: int = VERSION) -> None:
+def check_version(file: h5py.File, version: int, latest: int = VERSION) -> None:
     if version not in range(1, latest + 1):
         raise FileFormatError(f"{file.filename}: has format version {version}, but this hypervox reads up to {latest}")
 
 
-def child(group: Any, name: str) -> Any:
+def child(group: h5py.Group, name: str) -> h5py.Group | h5py.Dataset:
     """`group[name]`, provided that it lies in this file."""
     if not isinstance(group.get(name, getlink=True), h5py.HardLink):
         raise ValueError(f"{group.name.rstrip('/')}/{name} is missing, or is only a link")
     return group[name]
 
 
-def write_array(group: Any, name: str, values: Array, integers: tuple[str, ...] = _INTEGERS, check: bool = True) -> Any:
+def write_array(
+    group: h5py.Group, name: str, values: Array, integers: tuple[str, ...] = _INTEGERS, check: bool = True
+) -> h5py.Dataset:
     """Store integers in the first of the types `integers` that holds them, and note their own."""
     _SHELTER.get().check()
     values = to_numpy(values)
@@ -119,7 +121,7 @@ def write_array(group: Any, name: str, values: Array, integers: tuple[str, ...] 
     return dataset
 
 
-def read_array(group: Any, name: str, rows: Any = (), widen: bool = False) -> np.ndarray:
+def read_array(group: h5py.Group, name: str, rows: Any = (), widen: bool = False) -> np.ndarray:
     """With `widen`, integers whose own type is not noted become int64."""
     dataset = child(group, name)
     if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
@@ -138,7 +140,7 @@ def read_array(group: Any, name: str, rows: Any = (), widen: bool = False) -> np
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-def note_type(dataset: Any, dtype: np.dtype) -> None:
+def note_type(dataset: h5py.Dataset, dtype: np.dtype) -> None:
     write_note(dataset, _TYPE, dtype.name)
 
 
@@ -147,7 +149,7 @@ def link_name(key: str) -> str:
     return quote(key, safe=" []").replace(".", "%2E")
 
 
-def write_arrays(parent: Any, name: str, arrays: Mapping[str, Array]) -> Any:
+def write_arrays(parent: h5py.Group, name: str, arrays: Mapping[str, Array]) -> h5py.Group:
     group = parent.create_group(name, track_order=True)
     for key, values in arrays.items():
         write_array(group, link_name(key), values)
@@ -157,7 +159,7 @@ def write_arrays(parent: Any, name: str, arrays: Mapping[str, Array]) -> Any:
 class KeyFilter:
     """The keys that a caller asked for, and those that the file turned out to have."""
 
-    def __init__(self, keys: Any) -> None:
+    def __init__(self, keys: Iterable[str] | None) -> None:
         self.wanted = None if keys is None else {keys} if isinstance(keys, str) else set(keys)
         self.seen: set[str] = set()
 
@@ -165,7 +167,7 @@ class KeyFilter:
         self.seen.add(key)
         return self.wanted is None or key in self.wanted
 
-    def read(self, group: Any) -> dict[str, np.ndarray]:
+    def read(self, group: h5py.Group) -> dict[str, np.ndarray]:
         return {unquote(name): read_array(group, name) for name in group if self(unquote(name))}
 
     def check(self, path: PathLike) -> None:

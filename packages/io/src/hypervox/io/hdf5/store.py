@@ -98,7 +98,7 @@ def load(path: PathLike, *, levels: int | Iterable[int] | None = None, keys: Ite
     return item
 
 
-def _read_flat(file: Any, kind: str, wanted: KeyFilter) -> Any:
+def _read_flat(file: h5py.File, kind: str, wanted: KeyFilter) -> Any:
     cls, arrays, optional, details = _FLAT[kind]
     parts: dict[str, Any] = {name: read_array(file, name) for name in arrays}
     parts |= {name: read_array(file, name) if name in file and wanted(name) else None for name in optional}
@@ -113,7 +113,7 @@ def _read_flat(file: Any, kind: str, wanted: KeyFilter) -> Any:
     return cls(**parts)
 
 
-def _write_hierarchy(file: Any, hierarchy: Hierarchy) -> None:
+def _write_hierarchy(file: h5py.File, hierarchy: Hierarchy) -> None:
     file.attrs["first_level"] = hierarchy.first_level
     if hierarchy.point_index is not None:
         write_array(file, "point_index", hierarchy.point_index)
@@ -133,13 +133,13 @@ def _write_hierarchy(file: Any, hierarchy: Hierarchy) -> None:
                     write_array(arrays, hdf5_arrays.link_name(key), values)
 
 
-def _read_ragged(group: Any) -> Ragged:
+def _read_ragged(group: h5py.Group) -> Ragged:
     count = sum(name.startswith("value_") for name in group)
     values = tuple(read_array(group, f"value_{number}") for number in range(count))
     return Ragged(read_array(group, "pointers", widen=True), values)
 
 
-def _read_hierarchy(file: Any, stored: range, chosen: range, wanted: KeyFilter) -> Hierarchy:
+def _read_hierarchy(file: h5py.File, stored: range, chosen: range, wanted: KeyFilter) -> Hierarchy:
     if stored and "parent" in child(file, f"level_{stored[-1]}"):
         raise ValueError(f"level {stored[-1]} has parents, but the level above it is missing")
     point_index = read_array(file, "point_index") if "point_index" in file else None

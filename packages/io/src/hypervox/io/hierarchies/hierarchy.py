@@ -1,11 +1,12 @@
 """Levels of nodes, each inside a parent: voxel pyramids and superpoint graphs."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hypervox.quantize import Pyramid, Superpoints
 
@@ -144,7 +145,7 @@ class Hierarchy(Value):
     def __len__(self) -> int:
         return len(self.levels)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Level]:
         return iter(self.levels)
 
     def __getitem__(self, level: int) -> Level:
@@ -161,7 +162,7 @@ class Hierarchy(Value):
             )
         return position
 
-    def select(self, level: int, index: Any) -> "Hierarchy":
+    def select(self, level: int, index: slice | ArrayLike) -> "Hierarchy":
         """Keep some nodes of a level, all their descendants and ancestors, and the edges with both ends kept.
 
         The nodes are renumbered: those of `level` in the order given, the others in their old order. Attributes are

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays import Array, is_tensor, like, to_numpy
 
@@ -71,7 +72,7 @@ class Ragged(Value):
     def __len__(self) -> int:
         return len(self.pointers) - 1
 
-    def __getitem__(self, nodes: Any) -> "Ragged":
+    def __getitem__(self, nodes: slice | ArrayLike) -> "Ragged":
         old = to_numpy(self.pointers)
         nodes = chosen_rows(nodes, len(self))
         lengths = old[nodes + 1] - old[nodes]

@@ -63,11 +63,11 @@ def read_nag(
     return hierarchy
 
 
-def _children(group: Any) -> Any:
+def _children(group: h5py.Group) -> Any:
     return child(group["_cluster_"], "sub") if "_cluster_" in group and "sub" in child(group, "_cluster_") else None
 
 
-def _read(group: Any, name: str, widen: bool = True) -> np.ndarray:
+def _read(group: h5py.Group, name: str, widen: bool = True) -> np.ndarray:
     """An array as it was before `write_nag` made it fit for a tensor."""
     values = read_array(group, name, widen=widen and layout.BYTES_OF not in child(group, name).attrs)
     if own := read_note(group[name], layout.BYTES_OF):
@@ -75,7 +75,7 @@ def _read(group: Any, name: str, widen: bool = True) -> np.ndarray:
     return values.squeeze(0) if layout.SINGLE in group[name].attrs else values
 
 
-def _read_list(group: Any, prefix: str = "") -> Ragged:
+def _read_list(group: h5py.Group, prefix: str = "") -> Ragged:
     """Versions of the layout call the values `value_0` and so on, `0` and so on, or by their meaning."""
     found = {name.removeprefix(prefix) for name in group if name.startswith(prefix)}
     if prefix:
@@ -89,7 +89,7 @@ def _read_list(group: Any, prefix: str = "") -> Ragged:
     raise ValueError(f"{group.name} holds {sorted(found)}, which are not the values of a list")
 
 
-def _count_children(sub: Any, members: np.ndarray) -> int:
+def _count_children(sub: h5py.Group, members: np.ndarray) -> int:
     """Children in no node take no room in the lists, so their number must not be taken on trust."""
     if layout.SIZE not in sub.attrs:
         count = int(members.max(initial=-1)) + 1
@@ -105,7 +105,7 @@ def _count_children(sub: Any, members: np.ndarray) -> int:
     return count
 
 
-def _owners(group: Any) -> np.ndarray | None:
+def _owners(group: h5py.Group) -> np.ndarray | None:
     """The node that lists each child."""
     if (sub := _children(group)) is None:
         return None
@@ -122,7 +122,7 @@ def _owners(group: Any) -> np.ndarray | None:
     return owners
 
 
-def _parent(groups: dict[int, Any], number: int) -> np.ndarray:
+def _parent(groups: dict[int, h5py.Group], number: int) -> np.ndarray:
     group = groups[number]
     parent = read_array(group, "super_index", widen=True) if "super_index" in group else _owners(groups[number + 1])
     if parent is None:
@@ -130,7 +130,7 @@ def _parent(groups: dict[int, Any], number: int) -> np.ndarray:
     return parent
 
 
-def _count_nodes(group: Any, plain: list[str], whole: set[str]) -> int:
+def _count_nodes(group: h5py.Group, plain: list[str], whole: set[str]) -> int:
     noted = group.attrs.get(layout.SIZE)
     if (sub := _children(group)) is not None:
         listed = len(child(sub, "pointers")) - 1
@@ -147,7 +147,7 @@ def _count_nodes(group: Any, plain: list[str], whole: set[str]) -> int:
     raise ValueError(f"{group.name} holds nothing that gives its number of nodes")
 
 
-def _read_level(group: Any, parent: np.ndarray | None, is_top: bool, wanted: KeyFilter) -> Level:
+def _read_level(group: h5py.Group, parent: np.ndarray | None, is_top: bool, wanted: KeyFilter) -> Level:
     if "_slice_dict" in group and isinstance(child(group, "_slice_dict"), h5py.Group):
         raise ValueError(f"{group.name} is a batch of several NAGs; save them one by one")
     plain = [name for name in group if name not in layout.STRUCTURE and isinstance(child(group, name), h5py.Dataset)]
@@ -182,7 +182,7 @@ def _read_level(group: Any, parent: np.ndarray | None, is_top: bool, wanted: Key
     return Level(parent=parent, edges=edges, size=size, **parts)
 
 
-def _read_histogram(group: Any, size: int) -> np.ndarray:
+def _read_histogram(group: h5py.Group, size: int) -> np.ndarray:
     pointers, columns, values, shape = (
         read_array(group, n, widen=True) for n in ("pointers", "columns", "values", "shape")
     )

@@ -62,7 +62,7 @@ def _fits_a_tensor(values: np.ndarray) -> bool:
     return values.dtype.kind in "bif" and values.itemsize <= 8
 
 
-def _write(group: Any, name: str, values: Any) -> Any:
+def _write(group: h5py.Group, name: str, values: Any) -> h5py.Dataset:
     values = to_numpy(values)
     own = values.dtype.newbyteorder("=")
     is_single = values.ndim == 0
@@ -83,7 +83,7 @@ def _parts(ragged: Ragged) -> dict[str, Any]:
     return {"pointers": ragged.pointers} | {f"value_{number}": part for number, part in enumerate(ragged.values)}
 
 
-def _write_known_list(group: Any, ragged: Ragged) -> None:
+def _write_known_list(group: h5py.Group, ragged: Ragged) -> None:
     for name, values in _parts(ragged).items():
         _write(group, name, values)
     # In both kinds of list that the layout has, children and objects, the first array is the one of indices.
@@ -100,7 +100,7 @@ def _known_place(key: str, ragged: Ragged) -> str | None:
     return key if len(ragged.values) == 1 and folder == "_cluster_" else None
 
 
-def _write_list(group: Any, key: str, ragged: Ragged) -> list[str]:
+def _write_list(group: h5py.Group, key: str, ragged: Ragged) -> list[str]:
     """Returns the names of the arrays that it adds to the level itself."""
     place = _known_place(key, ragged)
     if place is not None and place not in group:
@@ -116,7 +116,7 @@ def _write_list(group: Any, key: str, ragged: Ragged) -> list[str]:
     return [f"{stem}.{part}" for part in _parts(ragged)]
 
 
-def _write_histogram(group: Any, dense: np.ndarray) -> None:
+def _write_histogram(group: h5py.Group, dense: np.ndarray) -> None:
     rows, columns = np.nonzero(dense)
     _write(group, "pointers", np.searchsorted(rows, np.arange(len(dense) + 1)))
     _write(group, "columns", columns)
@@ -124,7 +124,7 @@ def _write_histogram(group: Any, dense: np.ndarray) -> None:
     group["shape"] = np.array(dense.shape, np.int64)
 
 
-def _write_children(group: Any, owners: np.ndarray, size: int) -> None:
+def _write_children(group: h5py.Group, owners: np.ndarray, size: int) -> None:
     members = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
     _write_known_list(group, Ragged(np.searchsorted(owners[members], np.arange(size + 1)), (members,)))
     group.attrs[layout.SIZE] = len(owners)
@@ -142,7 +142,7 @@ def _voxel_centres(level: Level) -> np.ndarray | None:
     return origin + (cells + 0.5) * size if is_grid and all(part.dtype.kind in "iuf" for part in arrays) else None
 
 
-def _write_level(group: Any, level: Level, owners: Any, remarks: set[str]) -> None:
+def _write_level(group: h5py.Group, level: Level, owners: np.ndarray | None, remarks: set[str]) -> None:
     group.attrs[layout.SIZE] = len(level)
     whole = [*level.edge_attributes, *level.metadata]
     lists = {key: values for key, values in level.attributes.items() if isinstance(values, Ragged)}

@@ -7,6 +7,7 @@ from typing import Any
 
 import laspy
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays import as_rows, to_numpy
 from .crs import Units, crs_units, ground_units, header_crs
@@ -55,7 +56,7 @@ class PointCloud:
     def __len__(self) -> int:
         return len(self.xyz)
 
-    def __getitem__(self, rows: Any) -> "PointCloud":
+    def __getitem__(self, rows: slice | ArrayLike) -> "PointCloud":
         rows = as_rows(rows)
         fields = {name: values[rows] for name, values in self.fields.items()}
         return replace(self, xyz=self.xyz[rows], fields=fields, grid=None)

@@ -1,7 +1,6 @@
 """The records that make a LAZ file a COPC one. Its octree is a single node, which keeps the points in their order."""
 
 import struct
-from typing import Any
 
 import laspy
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 _LARGEST_NODE = 2**31 - 1
 
 
-def check_header(header: Any) -> None:
+def check_header(header: laspy.LasHeader) -> None:
     if str(header.version) != "1.4" or header.point_format.id not in (6, 7, 8) or header.extra_header_bytes:
         raise ValueError(
             f"COPC needs a plain LAS 1.4 header with point format 6 to 8, not LAS {header.version} with format "
@@ -17,7 +16,7 @@ def check_header(header: Any) -> None:
         )
 
 
-def hierarchy_record(header: Any, start: int, end: int) -> Any:
+def hierarchy_record(header: laspy.LasHeader, start: int, end: int) -> laspy.VLR:
     """The index of the one chunk, which lies between these bytes."""
     if max(header.point_count, end - start) > _LARGEST_NODE:
         raise ValueError("COPC is written with under 2 GiB of points; choose a name that ends in .laz alone")
@@ -25,7 +24,7 @@ def hierarchy_record(header: Any, start: int, end: int) -> Any:
     return laspy.VLR("copc", 1000, "EPT hierarchy", struct.pack("<4iQii", 0, 0, 0, 0, *place, header.point_count))
 
 
-def info_record(header: Any) -> Any:
+def info_record(header: laspy.LasHeader) -> laspy.VLR:
     """For a header whose first extended record is the hierarchy."""
     low, high = (header.mins, header.maxs) if header.point_count else np.zeros((2, 3))
     times = (header.min_gps_time, header.max_gps_time) if header.point_count else (0, 0)

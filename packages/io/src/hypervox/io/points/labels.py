@@ -1,9 +1,9 @@
 """The label files of SemanticKITTI and of nuScenes' lidarseg, which hold a value for each point of a scan."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays import holds, to_numpy
 from .._files import FileFormatError, PathLike, atomic_write
@@ -32,7 +32,7 @@ def read_labels(path: PathLike, count: int | None = None) -> dict[str, np.ndarra
     return {name: table[name].astype(row[name].newbyteorder("=")) for name in row.names or ()}
 
 
-def write_labels(path: PathLike, label: Any, instance: Any = None) -> None:
+def write_labels(path: PathLike, label: ArrayLike, instance: ArrayLike | None = None) -> None:
     """Write a SemanticKITTI `.label` file or a lidarseg `.bin`, by the name's ending, atomically.
 
     Args:

@@ -9,6 +9,8 @@ from typing import Any
 import laspy
 import numpy as np
 from laspy.extradims import get_dtype_for_extra_dim, get_id_for_extra_dim_type
+from laspy.point.dims import DimensionInfo
+from laspy.vlrs.vlr import IVLR
 
 from .._text import decode
 
@@ -28,12 +30,12 @@ _OFFSET = 16
 _MOST = 0xFFFF // _DESCRIPTOR.itemsize
 
 
-def reserved_names(point_format: Any) -> set[str]:
+def reserved_names(point_format: laspy.PointFormat) -> set[str]:
     """Beside its dimensions, laspy reserves the names of the bytes that bit fields share."""
     return {*point_format.dimension_names, *point_format.dtype().names}
 
 
-def declare_dimensions(header: Any, warn: Callable[[str], None]) -> None:
+def declare_dimensions(header: laspy.LasHeader, warn: Callable[[str], None]) -> None:
     """Divide the extra bytes of a header that has just been read among its descriptors."""
     point_format = header.point_format
     room = header.point_format.num_extra_bytes
@@ -51,11 +53,11 @@ def declare_dimensions(header: Any, warn: Callable[[str], None]) -> None:
         point_format.add_extra_dimension(laspy.ExtraBytesParams(name, _type("u1", room - needed), UNDESCRIBED))
 
 
-def _is_table(record: Any) -> bool:
+def _is_table(record: IVLR) -> bool:
     return (record.user_id, record.record_id) == ("LASF_Spec", 4)
 
 
-def _described(header: Any) -> Iterator[tuple[Any, Any]]:
+def _described(header: laspy.LasHeader) -> Iterator[tuple[Any, Any]]:
     """Each dimension, with its descriptor. A name that is taken gets an underscore."""
     taken = reserved_names(laspy.PointFormat(header.point_format.id)) | {"x", "y", "z"}
     records = filter(_is_table, [*header.vlrs, *(header.evlrs or [])])
@@ -96,7 +98,7 @@ def _text(raw: bytes) -> str:
 class Table:
     """The descriptors of a header that is being written. A dimension that was read keeps its own."""
 
-    def __init__(self, header: Any) -> None:
+    def __init__(self, header: laspy.LasHeader) -> None:
         self._header = header
         self._dimensions = list(header.point_format.extra_dimensions)
         if self._dimensions and self._dimensions[-1].description == UNDESCRIBED:
@@ -144,7 +146,7 @@ class Table:
             for bound, values in zip(("min", "max"), zip(*ranges, strict=True), strict=True):
                 entry[bound].view(f"<{dimension.dtype.base.kind}8")[: len(values)] = values
 
-    def among_records(self) -> list[Any]:
+    def among_records(self) -> list[IVLR]:
         """The header's records, with one table in the place of the old ones, since other programs read only one."""
         old = list(self._header.vlrs)
         place = next((number for number, record in enumerate(old) if _is_table(record)), len(old))
@@ -153,7 +155,7 @@ class Table:
         return [*old[:place], *table, *(record for record in old[place:] if not _is_table(record))]
 
 
-def _describe(entry: Any, dimension: Any) -> None:
+def _describe(entry: np.void, dimension: DimensionInfo) -> None:
     entry["name"] = dimension.name.encode()
     entry["description"] = dimension.description.encode()
     width = dimension.num_elements

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import laspy
 from laspy.utils import read_string
 from laspy.vlrs.known import vlr_factory
+from laspy.vlrs.vlr import IVLR
 from laspy.vlrs.vlrlist import VLRList
 
 from . import las_extra
@@ -29,7 +30,7 @@ def unpack(file: BinaryIO, layout: str, position: int, what: str) -> tuple[Any, 
     return struct.unpack(layout, file.read(length))
 
 
-def read_header(file: BinaryIO, warn: Callable[[str], None]) -> tuple[Any, int]:
+def read_header(file: BinaryIO, warn: Callable[[str], None]) -> tuple[laspy.LasHeader, int]:
     """The header, and the byte at which the points' room ends. No count or length is trusted."""
     if file.read(4) != b"LASF":
         raise ValueError("not a LAS or LAZ file: it does not start with 'LASF'")
@@ -66,7 +67,7 @@ def read_header(file: BinaryIO, warn: Callable[[str], None]) -> tuple[Any, int]:
     return header, end
 
 
-def _read_records(file: BinaryIO, position: int, count: int, end: int, extended: bool) -> list[Any]:
+def _read_records(file: BinaryIO, position: int, count: int, end: int, extended: bool) -> list[IVLR]:
     frame = _FRAMES[extended]
     records = []
     what = "its extended records" if extended else "its records"
@@ -87,15 +88,15 @@ def _read_records(file: BinaryIO, position: int, count: int, end: int, extended:
     return records
 
 
-def _is_waveforms(record: Any) -> bool:
+def _is_waveforms(record: IVLR) -> bool:
     return record.record_id == _WAVEFORMS and record.user_id in ("LASF_Spec", "LAS_Spec")
 
 
-def _describes_bytes(record: Any) -> bool:
+def _describes_bytes(record: IVLR) -> bool:
     return record.user_id in ("copc", "laszip encoded") or (record.user_id, record.record_id) == ("LAStools", 30)
 
 
-def portable_copy(header: Any) -> Any:
+def portable_copy(header: laspy.LasHeader) -> laspy.LasHeader:
     """A copy without the records that describe the old file's bytes: its compression and its spatial index."""
     if str(header.version) not in ("1.0", *laspy.supported_versions()):
         raise ValueError(f"LAS {header.version} cannot be written; set the cloud's header to None to write LAS 1.4")
@@ -109,7 +110,7 @@ def _bytes(text: str | bytes) -> bytes:
     return text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
 
 
-def _write_record(file: BinaryIO, record: Any, extended: bool, mark: int = 0) -> None:
+def _write_record(file: BinaryIO, record: IVLR, extended: bool, mark: int = 0) -> None:
     body = record.record_data_bytes()
     body = getattr(record, "as_read", {}).get(body, body)  # unless it has been edited
     if len(body) > 0xFFFF and not extended:
@@ -120,7 +121,7 @@ def _write_record(file: BinaryIO, record: Any, extended: bool, mark: int = 0) ->
     file.write(body)
 
 
-def write_extended_records(file: BinaryIO, header: Any) -> None:
+def write_extended_records(file: BinaryIO, header: laspy.LasHeader) -> None:
     """Write the records that follow the points, and tell the header where they are."""
     records = header.evlrs or []
     is_waveforms_alone = header.version.minor == 3 and len(records) == 1 and _is_waveforms(records[0])
@@ -137,14 +138,14 @@ def write_extended_records(file: BinaryIO, header: Any) -> None:
         header.global_encoding.waveform_data_packets_internal = False
 
 
-def bare_copy(header: Any) -> Any:
+def bare_copy(header: laspy.LasHeader) -> laspy.LasHeader:
     """A shallow copy with no records. Assigning to `vlrs` would make laspy add its own for the extra bytes."""
     bare = copy.copy(header)
     bare._vlrs = VLRList()
     return bare
 
 
-def head_bytes(header: Any, records: Sequence[Any]) -> bytes:
+def head_bytes(header: laspy.LasHeader, records: Sequence[IVLR]) -> bytes:
     """Everything before the points."""
     minor = header.version.minor
     bare = bare_copy(header)
@@ -166,7 +167,7 @@ def head_bytes(header: Any, records: Sequence[Any]) -> bytes:
     return bytes(data)
 
 
-def header_to_bytes(header: Any) -> bytes:
+def header_to_bytes(header: laspy.LasHeader) -> bytes:
     """A LAS file with this header and no points."""
     header = portable_copy(header)
     file = io.BytesIO()
@@ -181,5 +182,5 @@ def header_to_bytes(header: Any) -> bytes:
     return file.getvalue()
 
 
-def header_from_bytes(data: bytes) -> Any:
+def header_from_bytes(data: bytes) -> laspy.LasHeader:
     return read_header(io.BytesIO(data), warn=lambda _: None)[0]

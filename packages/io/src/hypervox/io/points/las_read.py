@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import laspy
 import numpy as np
+from laspy.point.dims import DimensionInfo
 
 from .._files import reading
 from . import laz
@@ -21,7 +22,7 @@ PREFIX = "f_"
 BLOCK = 500_000
 
 
-def field_names(point_format: Any) -> dict[str, str]:
+def field_names(point_format: laspy.PointFormat) -> dict[str, str]:
     """The dimension that holds each field."""
     names: dict[str, str] = {}
     for dimension in point_format.dimensions[3:]:
@@ -55,7 +56,7 @@ def read_las_chunks(path: Path, size: int | None) -> Iterator[PointCloud]:
             yield cloud
 
 
-def _open(file: BinaryIO, warn: Callable[[str], None]) -> tuple[Any, Callable[[np.ndarray], None]]:
+def _open(file: BinaryIO, warn: Callable[[str], None]) -> tuple[laspy.LasHeader, Callable[[np.ndarray], None]]:
     """The header, and a function that fills an array of bytes with the next points."""
     header, end = read_header(file, warn)
     if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
@@ -75,7 +76,7 @@ def _open(file: BinaryIO, warn: Callable[[str], None]) -> tuple[Any, Callable[[n
     return header, fill
 
 
-def _settle_count(header: Any, contents: laz.Contents, warn: Callable[[str], None]) -> None:
+def _settle_count(header: laspy.LasHeader, contents: laz.Contents, warn: Callable[[str], None]) -> None:
     promise = f"the header promises {header.point_count} points, but there are"
     is_exact = contents.least == contents.most
     if header.point_count > contents.most:
@@ -91,14 +92,14 @@ def _settle_count(header: Any, contents: laz.Contents, warn: Callable[[str], Non
         raise ValueError(f"{promise} compressed ones, whose number is lost")
 
 
-def _column(points: Any, dimension: Any) -> np.ndarray:
+def _column(points: laspy.PackedPointRecord, dimension: DimensionInfo) -> np.ndarray:
     if dimension.kind == laspy.DimensionKind.BitField:
         return np.asarray(points[dimension.name])
     values = points.array[dimension.name]  # `points[name]` would take some names for aliases
     return values if dimension.scales is None else values * dimension.scales + dimension.offsets
 
 
-def _read(header: Any, fill: Callable[[np.ndarray], None], count: int) -> PointCloud:
+def _read(header: laspy.LasHeader, fill: Callable[[np.ndarray], None], count: int) -> PointCloud:
     point_format = header.point_format
     dimensions = {name: point_format.dimension_by_name(stored) for name, stored in field_names(point_format).items()}
     sample = laspy.PackedPointRecord.zeros(1, point_format)

@@ -3,11 +3,12 @@
 import io
 import itertools
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import laspy
 import lazrs
 import numpy as np
+from laspy.point.dims import DimensionInfo
 
 from .._arrays import holds
 from . import copc, las_extra, laz
@@ -61,7 +62,7 @@ def write_las(file: BinaryIO, chunks: Iterable[PointCloud], compress: bool, is_c
     file.write(head())
 
 
-def _columns(cloud: PointCloud, point_format: Any) -> dict[str, np.ndarray]:
+def _columns(cloud: PointCloud, point_format: laspy.PointFormat) -> dict[str, np.ndarray]:
     """The fields, with wide ones split unless the file already has them whole."""
     whole = {(part.name, (part.num_elements,)) for part in point_format.extra_dimensions if part.num_elements > 1}
     columns = {}
@@ -70,7 +71,7 @@ def _columns(cloud: PointCloud, point_format: Any) -> dict[str, np.ndarray]:
     return columns
 
 
-def _fits(dimension: Any, values: np.ndarray) -> bool:
+def _fits(dimension: DimensionInfo, values: np.ndarray) -> bool:
     if (values.shape[1] if values.ndim == 2 else 1) != dimension.num_elements:
         return False
     if dimension.kind == laspy.DimensionKind.BitField:
@@ -85,7 +86,7 @@ def _fits(dimension: Any, values: np.ndarray) -> bool:
     return holds(dimension.dtype.base, values)
 
 
-def _fitting_dimensions(point_format: Any, columns: dict[str, np.ndarray]) -> set[str]:
+def _fitting_dimensions(point_format: laspy.PointFormat, columns: dict[str, np.ndarray]) -> set[str]:
     """A stand-in is given up for values of a new type: the standard dimension, which others read, may hold them."""
     fitting = set()
     for name, stored in field_names(point_format).items():
@@ -98,7 +99,7 @@ def _fitting_dimensions(point_format: Any, columns: dict[str, np.ndarray]) -> se
     return fitting
 
 
-def _header_for(cloud: PointCloud) -> Any:
+def _header_for(cloud: PointCloud) -> laspy.LasHeader:
     if cloud.header is None:
         point_format = 8 if "nir" in cloud.fields else 7 if {"red", "green", "blue"} & cloud.fields.keys() else 6
         header = laspy.LasHeader(version="1.4", point_format=point_format)
@@ -157,7 +158,7 @@ def _steps(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> np.ndarr
     return steps
 
 
-def _choose_grid(header: Any, xyz: np.ndarray, keep: bool) -> None:
+def _choose_grid(header: laspy.LasHeader, xyz: np.ndarray, keep: bool) -> None:
     if not np.isfinite(xyz).all():
         row = np.flatnonzero(~np.isfinite(xyz).all(axis=1))[0]
         raise ValueError(f"LAS cannot hold the NaN or infinite position in row {row}; drop such rows, or write PCD")
@@ -183,7 +184,7 @@ def _choose_grid(header: Any, xyz: np.ndarray, keep: bool) -> None:
     header.offsets = offsets
 
 
-def _pack(cloud: PointCloud, header: Any) -> Any:
+def _pack(cloud: PointCloud, header: laspy.LasHeader) -> laspy.PackedPointRecord:
     steps = _steps(cloud.xyz, header.scales, header.offsets)
     if steps is None:
         raise ValueError("a chunk has positions that the scale and offset of the first chunk's header cannot hold")

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
+import laspy
 import lazrs
 import numpy as np
 
@@ -48,7 +49,7 @@ class Compressor:
             self._coder.done()
 
 
-def open_points(file: BinaryIO, header: Any, end: int) -> tuple[Contents, Callable[[], Any]]:
+def open_points(file: BinaryIO, header: laspy.LasHeader, end: int) -> tuple[Contents, Callable[[], Any]]:
     """What the file holds, and a function that starts a decompressor. Takes the LASzip record out of the header.
 
     The chunk table is checked against the file's size first, since lazrs allocates whatever it asks for.
@@ -87,7 +88,7 @@ def open_points(file: BinaryIO, header: Any, end: int) -> tuple[Contents, Callab
     return contents, start_decompressor
 
 
-def _chunks(file: BinaryIO, layout: Any, start: int) -> list[tuple[int, int]]:
+def _chunks(file: BinaryIO, layout: lazrs.LazVlr, start: int) -> list[tuple[int, int]]:
     """The points and the bytes of each chunk."""
     size = file.seek(0, os.SEEK_END)
     (table,) = unpack(file, "<q", start, "its points")
@@ -106,7 +107,7 @@ def _chunks(file: BinaryIO, layout: Any, start: int) -> list[tuple[int, int]]:
 
 
 def _layered_chunks(
-    file: BinaryIO, point_format: Any, position: int, chunks: list[tuple[int, int]]
+    file: BinaryIO, point_format: laspy.PointFormat, position: int, chunks: list[tuple[int, int]]
 ) -> list[tuple[int, int]]:
     """From point format 6 on, a chunk is its first point, its count, the sizes of its layers, and the layers."""
     layers = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}[point_format.id] + point_format.num_extra_bytes

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays import to_numpy
 from .._files import PathLike, reading
@@ -52,7 +52,9 @@ def read_poses(path: PathLike, calibration: PathLike | None = None) -> np.ndarra
     return np.linalg.inv(found[0]) @ poses @ found[0]
 
 
-def join_sweeps(sweeps: Sequence[PointCloud], poses: Any, times: Any = None, *, reference: int = -1) -> PointCloud:
+def join_sweeps(
+    sweeps: Sequence[PointCloud], poses: ArrayLike, times: ArrayLike | None = None, *, reference: int = -1
+) -> PointCloud:
     """Join sweeps, in order, in the frame of one of them. The new float64 field `time` is the fourth axis.
 
     Args:

@@ -87,7 +87,7 @@ def read_class_map(source: str | os.PathLike[str]) -> dict[str, tuple[int, ...]]
 class _TextLoader(yaml.BaseLoader):
     """Leaves every value as text, so that a class called "no" is not False, and the code 010 is not 8."""
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         return _distinct(self.construct_pairs(node, deep))
 
 
@@ -100,7 +100,7 @@ def _distinct(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return mapping
 
 
-def _codes(name: str, listed: Any) -> tuple[int, ...]:
+def _codes(name: str, listed: object) -> tuple[int, ...]:
     words = listed.split(",") if isinstance(listed, str) else listed
     if not isinstance(words, list) or not all(isinstance(w, str) and w.strip().lstrip("-").isdecimal() for w in words):
         raise ValueError(f"the codes of {name!r} must be whole numbers, as in `vegetation: [5, 3, 4]`")

@@ -1,7 +1,6 @@
 """The picture of a labelled scan: in plan and in section, with its errors or the model's doubt."""
 
 import os
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from hypervox import io
 
@@ -27,7 +27,7 @@ def draw(
     classes: Classes,
     *,
     field: str | None = None,
-    truth: Any = None,
+    truth: ArrayLike | None = None,
     title: str = "",
 ) -> None:
     """Draw a labelled cloud in plan and in section, at its own coordinates, from a sample of 200,000 points.
