@@ -9,15 +9,14 @@ from ._registry import needs_gradient
 from ._values import CellSet, KernelMap, Weights
 from .cpu.instructions import instruction_set, instruction_sets, narrow_instructions, use_instruction_set
 from .cpu.packing import keep_packed
+from .cpu.rows import add, concatenate, relu
 from .int8.weights import Int8Weights
 from .ops.batch_norm import batch_norm
 from .ops.convolution import convolution
-from .ops.gather_reduce import gather_reduce
+from .ops.gather_reduce import gather_reduce, segments
 from .ops.groups import group_reduce, group_softmax
 from .ops.maps import kernel_map, lookup, neighbour_table
 from .ops.near_points import near_points
-from .ops.rows import add, concatenate, relu
-from .ops.segments import segments
 from .ops.sets import cell_set, generate, stride, unique
 from .ops.weighted_sums import scatter_sum
 

@@ -1,10 +1,12 @@
-"""Flat lists of offsets as arrays."""
+"""Flat lists of offsets as arrays, and such small tables on a device."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 _MAX_REACH = 2**40
 
@@ -24,3 +26,8 @@ def is_one_block(offsets: Sequence[int], scale: Sequence[int], step: Sequence[in
         return False
     back = -offset_rows(offsets, scale)[:, 1:]
     return bool(((back >= 0) & (back < step)).all()) and len(set(map(tuple, back.tolist()))) == len(back)
+
+
+def upload(values: ArrayLike, device: torch.device) -> Tensor:
+    """CUDA copies pageable memory aside before it returns, so there the host need not wait."""
+    return torch.as_tensor(values, device="cpu").to(device, non_blocking=device.type == "cuda")

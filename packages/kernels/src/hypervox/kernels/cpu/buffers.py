@@ -73,7 +73,8 @@ def as_tensor(values: np.ndarray) -> Tensor:
 def are_matrices(first: Tensor, *others: Tensor, types: tuple[torch.dtype, ...] = FLOATS) -> bool:
     """Whether these are matrices that the C++ may read, of one type and height."""
     return (
-        first.dtype in types
+        first.is_cpu
+        and first.dtype in types
         and is_eager(first, *others)
         and all(
             t.is_cpu and t.dtype == first.dtype and t.dim() == 2 and t.shape[0] == first.shape[0]

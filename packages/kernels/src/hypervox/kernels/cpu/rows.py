@@ -1,4 +1,4 @@
-"""torch's own kernels, writing their results and gradients into pooled memory."""
+"""Torch's own functions, which on a CPU write their results and gradients into the memory pool."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +13,7 @@ from .replay import Affine, adopt_relu
 
 
 def add(first: Tensor, second: Tensor) -> Tensor:
+    """``first + second``."""
     is_pooled = isinstance(second, Tensor) and are_matrices(first, second) and first.shape == second.shape
     return _Add.apply(first, second) if is_pooled else first + second
 
@@ -28,7 +29,7 @@ class _Add(torch.autograd.Function):
 
 
 def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return _Cast.apply(values, dtype) if is_eager(values) else values.to(dtype=dtype)
+    return _Cast.apply(values, dtype) if values.is_cpu and is_eager(values) else values.to(dtype=dtype)
 
 
 class _Cast(torch.autograd.Function):
@@ -48,7 +49,8 @@ class _Cast(torch.autograd.Function):
 
 
 def concatenate(parts: Sequence[Tensor]) -> Tensor:
-    is_pooled = are_matrices(*parts, types=(*FLOATS, torch.uint8))
+    """``torch.cat(parts, 1)``."""
+    is_pooled = len(parts) > 0 and are_matrices(*parts, types=(*FLOATS, torch.uint8))
     return _Concatenate.apply(*parts) if is_pooled else torch.cat(list(parts), 1)
 
 
@@ -67,7 +69,8 @@ class _Concatenate(torch.autograd.Function):
         return tuple(empty(part.shape, part.dtype).copy_(part) for part in slices)
 
 
-def relu(features: Tensor, inplace: bool) -> Tensor:
+def relu(features: Tensor, inplace: bool = False) -> Tensor:
+    """`torch.nn.functional.relu`."""
     # torch refuses to change a leaf, or some kinds of view, before it writes; a Function is checked only afterwards.
     if not are_matrices(features) or (inplace and (features.is_leaf or internals.is_view(features))):
         return torch.nn.functional.relu(features, inplace)

@@ -49,7 +49,9 @@ def _moments_kernel(
     VECTOR: tl.constexpr,
 ) -> None:
     """Writes three planes: each piece's number of rows, their sum, and the sum of their squares."""
-    piece, pieces, channels = tl.program_id(1), tl.num_programs(1), vectors * VECTOR
+    piece = tl.program_id(1)
+    pieces = tl.num_programs(1)
+    channels = vectors * VECTOR
     channel = tl.program_id(0) * CHANNELS + tl.arange(0, CHANNELS)
     # Summed about a rough mean, since squares of values far from 0 would lose the variance in float32.
     place, inside = _places(piece, rows, channel, channels, ROWS)
@@ -63,7 +65,9 @@ def _moments_kernel(
         totals += values
         squares += values * values
         count += tl.minimum(rows - block * ROWS, ROWS)
-    total, square, shift = tl.sum(totals, 0).to(tl.float64), tl.sum(squares, 0).to(tl.float64), rough.to(tl.float64)
+    total = tl.sum(totals, 0).to(tl.float64)
+    square = tl.sum(squares, 0).to(tl.float64)
+    shift = rough.to(tl.float64)
     sums_ptr += piece * channels + channel
     tl.store(sums_ptr, count.to(tl.float64), channel < channels)
     tl.store(sums_ptr + pieces * channels, total + count * shift, channel < channels)
@@ -102,7 +106,8 @@ def _normalise_kernel(
     VECTOR: tl.constexpr,
 ) -> None:
     """With `KEEPS`, writes the mean, the inverse standard deviation and the number of rows, for the backward pass."""
-    piece, channels = tl.program_id(1), vectors * VECTOR
+    piece = tl.program_id(1)
+    channels = vectors * VECTOR
     channel = tl.program_id(0) * CHANNELS + tl.arange(0, CHANNELS)
     exists = channel < channels
     if OWN_MOMENTS:
@@ -157,7 +162,9 @@ def _gradient_sums_kernel(
     VECTOR: tl.constexpr,
 ) -> None:
     """Writes two planes: each piece's part of the weight's gradient, and of the bias's."""
-    piece, pieces, channels = tl.program_id(1), tl.num_programs(1), vectors * VECTOR
+    piece = tl.program_id(1)
+    pieces = tl.num_programs(1)
+    channels = vectors * VECTOR
     channel = tl.program_id(0) * CHANNELS + tl.arange(0, CHANNELS)
     exists = channel < channels
     mean, inverse_std = tl.load(moments_ptr + channel, exists), tl.load(moments_ptr + channels + channel, exists)
@@ -193,7 +200,8 @@ def _gradient_kernel(
     CHANNELS: tl.constexpr,
     VECTOR: tl.constexpr,
 ) -> None:
-    piece, channels = tl.program_id(1), vectors * VECTOR
+    piece = tl.program_id(1)
+    channels = vectors * VECTOR
     channel = tl.program_id(0) * CHANNELS + tl.arange(0, CHANNELS)
     exists = channel < channels
     of_weight = _total(sums_ptr, summed_pieces, channel, channels).to(tl.float32)

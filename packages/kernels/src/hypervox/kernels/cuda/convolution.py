@@ -51,7 +51,8 @@ def _convolution_kernel(
     # The channels are constants, which takes a division, and masks that are always true, out of the loop.
     out_blocks: tl.constexpr = (OUT + BLOCK_OUT - 1) // BLOCK_OUT
     chunks: tl.constexpr = (IN + BLOCK_IN - 1) // BLOCK_IN
-    tile, lane = tl.program_id(0) // out_blocks, tl.arange(0, TILE_ROWS)
+    tile = tl.program_id(0) // out_blocks
+    lane = tl.arange(0, TILE_ROWS)
     out_channel = tl.program_id(0) % out_blocks * BLOCK_OUT + tl.arange(0, BLOCK_OUT)[None, :]
     is_output = (out_channel < OUT) | (OUT % BLOCK_OUT == 0)
     position = tile * TILE_ROWS + lane
@@ -66,7 +67,8 @@ def _convolution_kernel(
     total = tl.full((TILE_ROWS, BLOCK_OUT), 0.0, tl.float32)
     # One flat loop with no branch in it, or the loads are not pipelined.
     for step in range(first, tl.minimum(first + share, steps)):
-        slot, in_channel = step // chunks, step % chunks * BLOCK_IN + tl.arange(0, BLOCK_IN)
+        slot = step // chunks
+        in_channel = step % chunks * BLOCK_IN + tl.arange(0, BLOCK_IN)
         is_input = (in_channel < IN) | (IN % BLOCK_IN == 0)
         source = (itself + tl.load(neighbours_ptr + slot * TILE_ROWS + lane, mapped != 0, 0))[:, None]
         gathered_ptr = features_ptr + source.to(tl.int64) * IN + in_channel[None, :]

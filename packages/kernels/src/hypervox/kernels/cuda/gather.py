@@ -80,7 +80,8 @@ def _gather_kernel(
     total = tl.full((BLOCK_ROWS, BLOCK_CHANNELS), 0, wide)
     tally = tl.full((BLOCK_ROWS, BLOCK_CHANNELS), -1 if MAXIMUM else 0, tl.int32)
     for step in range(tl.max(pieces.to(tl.int32))):
-        partial_place, inside = (first_piece + step) * channels + channel, (step < pieces) & (channel < channels)
+        partial_place = (first_piece + step) * channels + channel
+        inside = (step < pieces) & (channel < channels)
         value = tl.load(partials_ptr + partial_place, inside, 0)
         piece_tally = tl.load(tallies_ptr + partial_place, inside, -1 if MAXIMUM else 0)
         if MAXIMUM:
@@ -93,7 +94,8 @@ def _gather_kernel(
         position = start + step
         source = tl.load(index_ptr + position, step < length, -1)
         present = (source >= 0) & (source < rows)
-        place, inside = source.to(tl.int64) * channels + channel, present & (channel < channels)
+        place = source.to(tl.int64) * channels + channel
+        inside = present & (channel < channels)
         value = tl.load(features_ptr + place, inside, 0.0).to(wide)
         if MAXIMUM:
             wins = present & _beats(value, total, tally)
@@ -111,7 +113,8 @@ def _gather_kernel(
             total += value
             tally += present.to(tl.int32)
 
-    result_place, wanted = row * channels + channel, stored & (channel < channels)
+    result_place = row * channels + channel
+    wanted = stored & (channel < channels)
     if first_pass != 0:
         tl.store(partials_ptr + result_place, total, wanted)
         tl.store(tallies_ptr + result_place, tally, wanted)

@@ -95,7 +95,8 @@ def _tile_kernel(
     TILE_ROWS: tl.constexpr,
     BLOCK_OFFSETS: tl.constexpr,
 ) -> None:
-    tile, lane = tl.program_id(0).to(tl.int64), tl.arange(0, TILE_ROWS)
+    tile = tl.program_id(0).to(tl.int64)
+    lane = tl.arange(0, TILE_ROWS)
     position = tile * TILE_ROWS + lane
     inside = position < rows
     row = tl.load(target_order_ptr + tl.load(by_mask_ptr + position, inside, 0))

@@ -63,7 +63,8 @@ def _pair_kernel(
     volume: tl.tensor,
     TILE_ROWS: tl.constexpr,
 ) -> None:
-    tile, lane = tl.program_id(0).to(tl.int64), tl.arange(0, TILE_ROWS)
+    tile = tl.program_id(0).to(tl.int64)
+    lane = tl.arange(0, TILE_ROWS)
     position = tile * TILE_ROWS + lane
     row = tl.load(order_ptr + position, position < rows, 0)
     live_ptr += tile * (1 + volume)

@@ -143,7 +143,8 @@ def _sort_moved(
     cells: Tensor, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int], box: Tensor | None, floor: bool
 ) -> _Sorted:
     """Sort every ``cell + offset * scale``. Those that are no multiple of `step` are floored, or else skipped."""
-    volume, columns = len(offsets) // len(scale), cells.shape[1]
+    volume = len(offsets) // len(scale)
+    columns = cells.shape[1]
     count = cells.shape[0] * volume
     if count > _MAX_ROWS:
         raise ValueError(

@@ -65,13 +65,17 @@ def _merge_kernel(
 
 def _merged(keys: Tensor) -> Tensor:
     words, count = keys.shape
-    keys, rows, run = packed(keys), None, 1
+    keys = packed(keys)
+    rows = None
+    run = 1
     while rows is None or run < count:
         merged_keys, merged_rows = keys.new_empty((words, count)), keys.new_empty(count, dtype=torch.int32)
         tensors = (keys, merged_rows if rows is None else rows, merged_keys, merged_rows)
         sizes = (count, run, run.bit_length())
         launch(_merge_kernel, (blocks(count, _BLOCK),), *tensors, *sizes, TWO_WORDS=words == 2, BLOCK=_BLOCK)
-        keys, rows, run = merged_keys, merged_rows, run * _FAN_IN.value
+        keys = merged_keys
+        rows = merged_rows
+        run = run * _FAN_IN.value
     return rows
 
 
@@ -86,7 +90,8 @@ def argsort(words: Tensor) -> Tensor:
     if words.shape[1] > MOST_MERGED:
         for part in words.split(width):
             _merged(part[:, :0])  # This only compiles, so that a smaller scene later on does not stall.
-        sort, width = _radix_sorted, 1
+        sort = _radix_sorted
+        width = 1
     if words.shape[0] <= width:
         return sort(words)
     *leading, last = words.split(width)

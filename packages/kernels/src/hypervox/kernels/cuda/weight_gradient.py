@@ -62,7 +62,8 @@ def _partial_kernel(
     in_channel = tl.program_id(0) // out_blocks % in_blocks * BLOCK_IN + tl.arange(0, BLOCK_IN)[:, None]
     slot = (tl.program_id(0) // (out_blocks * in_blocks)).to(tl.int64)
 
-    chunk, mapped = _chunk(_start(starts_ptr, stride, volume, rows), chunks), stride != 0
+    chunk = _chunk(_start(starts_ptr, stride, volume, rows), chunks)
+    mapped = stride != 0
     offset = tl.full((), 0, tl.int32)
     for first in range(1, volume, 128):
         later = first + tl.arange(0, 128)
@@ -77,7 +78,8 @@ def _partial_kernel(
     total = tl.full((BLOCK_IN, BLOCK_OUT), 0.0, tl.float32)
     for done in range(0, count, BLOCK_PAIRS):
         pair = done + tl.arange(0, BLOCK_PAIRS)
-        listed, itself = (pair < count) & mapped, start.to(tl.int32) + pair
+        listed = (pair < count) & mapped
+        itself = start.to(tl.int32) + pair
         source = tl.where(mapped, tl.load(sources_ptr + pair, listed, 0), itself).to(tl.int64)
         target = tl.where(mapped, tl.load(targets_ptr + pair, listed, 0), itself).to(tl.int64)
         inputs_ptr = features_ptr + source[None, :] * in_channels + in_channel
@@ -112,7 +114,8 @@ def _sum_kernel(
     element = tl.program_id(0) // volume * BLOCK + tl.arange(0, BLOCK)
     chunk = _chunk(_start(starts_ptr, stride, volume, rows), chunks)
     start, end = _start(starts_ptr, stride, offset, rows), _start(starts_ptr, stride, offset + 1, rows)
-    first_slot, slots = start // chunk + offset, ((end - start + chunk - 1) // chunk).to(tl.int32)
+    first_slot = start // chunk + offset
+    slots = ((end - start + chunk - 1) // chunk).to(tl.int32)
     totals = tl.full((BLOCK_SLOTS, BLOCK), 0.0, tl.float32)
     for done in range(0, slots, BLOCK_SLOTS):
         slot = done + tl.arange(0, BLOCK_SLOTS)[:, None]

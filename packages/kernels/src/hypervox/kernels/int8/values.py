@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 from torch import Tensor
 
 from .._values import Ending, KernelMap
+from ..cpu.rows import concatenate
 from ..ops import int8_convolution, recode
-from ..ops.rows import concatenate
 from .coding import Coding
 
 

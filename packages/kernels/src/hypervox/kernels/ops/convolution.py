@@ -154,10 +154,9 @@ weight_gradient = define(
 )
 
 
-def _autocast(tensor: Tensor, dtype: torch.dtype, backend: str) -> Tensor:
-    if tensor.dtype in (dtype, torch.float64) or not tensor.is_floating_point():
-        return tensor
-    return rows.cast(tensor, dtype) if backend == "cpp" and tensor.is_cpu else tensor.to(dtype=dtype)
+def _autocast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    is_kept = tensor.dtype in (dtype, torch.float64) or not tensor.is_floating_point()
+    return tensor if is_kept else rows.cast(tensor, dtype)
 
 
 def convolution(
@@ -190,10 +189,10 @@ def convolution(
     device = "cpu" if features.is_cpu else "cuda" if features.is_cuda else None
     if device and torch.is_autocast_enabled(device):
         dtype = torch.get_autocast_dtype(device)
-        features = _autocast(features, dtype, backend)
-        weight = _autocast(weight, dtype, backend)
-        bias = None if bias is None else _autocast(bias, dtype, backend)
-        residual = None if residual is None else _autocast(residual, dtype, backend)
+        features = _autocast(features, dtype)
+        weight = _autocast(weight, dtype)
+        bias = None if bias is None else _autocast(bias, dtype)
+        residual = None if residual is None else _autocast(residual, dtype)
     if reverse is not None and reverse.backend != backend:
         raise ValueError(f"the maps come from different back ends: {backend} and {reverse.backend}")
     reverse_map = ((), False) if reverse is None else (reverse.parts, reverse.mirrored)

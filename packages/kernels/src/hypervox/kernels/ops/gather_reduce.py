@@ -1,4 +1,4 @@
-"""The public form of `gather_sum` and `gather_max`, for features of any type."""
+"""The public form of `gather_sum` and `gather_max`, for features of any type, and the lists of rows that it reads."""
 
 from typing import Literal
 
@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .._backends import backend_for
-from .._registry import needs_gradient
-from ._links import check_links, weighted
+from .._registry import define, needs_gradient
+from ._links import check_links, load, weighted
 from .gather_max import gather_max
 from .weighted_sums import gather_sum
 
@@ -56,3 +56,28 @@ def gather_reduce(
     if reduce == "mean":
         return gather_sum(features.double(), None, index, starts, True, backend).to(torch.get_default_dtype())
     return gather_sum(features.long(), None, index, starts, False, backend)
+
+
+def _list_rows(groups: Tensor, count: int, backend: str) -> tuple[Tensor, Tensor]:
+    return load(backend, groups).reverse_links(groups[:, None], None, count)[:2]
+
+
+def _fake_lists(groups: Tensor, count: int, backend: str) -> tuple[Tensor, Tensor]:
+    return groups.new_empty(groups.shape[0]), groups.new_empty(count + 1)
+
+
+_segments = define("segments(Tensor groups, SymInt count, str backend) -> (Tensor, Tensor)", _list_rows, _fake_lists)
+
+
+def segments(groups: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the `index` and `starts` with which `gather_reduce` reduces the rows of each of `count` groups.
+
+    `groups` is int32 `(N,)`, negative for a row in no group. Rows ascend within a group; `index` is padded to `N`
+    with -1.
+
+    >>> [part.tolist() for part in segments(torch.tensor([2, 0, -1, 2], dtype=torch.int32), 3)]
+    [[1, 0, 3, -1], [0, 1, 1, 3]]
+    """
+    if groups.dim() != 1 or groups.dtype != torch.int32:
+        raise ValueError(f"groups must be flat and int32, not {groups.dtype} of shape {tuple(groups.shape)}")
+    return _segments(groups, count, backend_for(groups.device))

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from .._registry import is_traced
-from .gather_reduce import gather_reduce
-from .segments import segments
+from .gather_reduce import gather_reduce, segments
 
 _REDUCTIONS = ("sum", "mean", "min", "max", "std")
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._offsets import offset_rows
-from ._upload import upload
+from .._offsets import offset_rows, upload
 
 
 class Map(NamedTuple):

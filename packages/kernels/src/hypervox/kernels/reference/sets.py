@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._offsets import offset_rows
-from ._upload import upload
+from .._offsets import offset_rows, upload
 
 
 def _sorting(cells: Tensor) -> Tensor:
