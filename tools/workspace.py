@@ -65,6 +65,8 @@ class Package:
                 match node:
                     case ast.Assign(targets=[ast.Name(id="__all__")], value=ast.List(elts=items)):
                         names += [str(item.value) for item in items if isinstance(item, ast.Constant)]
+                    case ast.ImportFrom(module=str(module), level=1, names=[ast.alias(name="*")]):
+                        names.append(module)  # A package that is the sum of its modules exports those.
         return exports
 
     @property

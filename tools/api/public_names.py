@@ -23,7 +23,8 @@ class Entry(NamedTuple):
 
 def exports(module: ModuleType) -> dict[str, Any]:
     """What `from module import *` gives."""
-    return {name: _child(module, name) for name in getattr(module, "__all__", [])}
+    starred = [name for name in vars(module) if not name.startswith("_") and hasattr(module, "__path__")]
+    return {name: _child(module, name) for name in getattr(module, "__all__", starred)}
 
 
 def _child(parent: Any, name: str) -> Any:

@@ -5,17 +5,14 @@ import itertools
 import torch
 
 import spconv.pytorch as sp
+from tests import kit
 
 SHAPE = [5, 6, 7]
 
 
 def scan(rows=40, channels=3, repeats=0, seed=0, shape=SHAPE):
     """Float64 features and cells of two samples in random order, with `repeats` more rows on cells already used."""
-    generator = torch.Generator().manual_seed(seed)
-    grid = torch.cartesian_prod(torch.arange(2), *map(torch.arange, shape)).int()
-    cells = grid[torch.randperm(len(grid), generator=generator)[:rows]]
-    cells = torch.cat([cells, cells[torch.arange(repeats) // 2]])[torch.randperm(rows + repeats, generator=generator)]
-    return torch.randn(len(cells), channels, generator=generator, dtype=torch.float64), cells
+    return kit.scan(rows, channels, shape, dtype=torch.float64, seed=seed, repeats=repeats)
 
 
 def sparse(*arguments, **options):

@@ -216,7 +216,7 @@ REFUSED = {
     "5 rows of features": lambda x: sp.SubMConv3d(3, 3, 3)(x.replace_feature(x.features[:5])),
     "has 2 dimensions": lambda x: sp.SubMConv2d(3, 3, 3)(x),
     "outside batch_size": lambda x: sp.SparseGlobalAvgPool()(sp.SparseConvTensor(x.features, x.indices, SHAPE, 1)),
-    "stride must be": lambda x: sp.SparseConv3d(3, 3, 3, stride=(2, 2)),
+    "stride needs one value": lambda x: sp.SparseConv3d(3, 3, 3, stride=(2, 2)),
     "cannot be added": lambda x: sp.functional.sparse_add(x, sparse(channels=1)),
     "points must have the shape": lambda x: PointToVoxel([1, 1], [0, 0, 2, 2], 4, 9, 9)(x.features),
 }

@@ -36,7 +36,7 @@ def test_remove_duplicate_keeps_first_rows():
 def test_sizes_may_be_whole_floats():
     layer = sp.SparseConv3d(2, 2, [3.0, 3.0, 3.0], padding=3 / 3)
     assert repr((layer.kernel_size, layer.padding)) == "([3, 3, 3], [1, 1, 1])"
-    with pytest.raises(ValueError, match="padding must be one integer"):
+    with pytest.raises(ValueError, match="padding must be integers"):
         sp.SparseConv3d(2, 2, 3, padding=3 / 2)
 
 
@@ -50,3 +50,31 @@ def test_an_overridden_conv_forward_runs_even_when_fused():
     model = sp.SparseSequential(layer, torch.nn.ReLU())
     for found in (model(x), fuse(model)(x)):
         torch.testing.assert_close(found.features, 2 * plain(x).features.relu())
+
+
+def test_tables_of_classes_and_constants():
+    assert len(sp.conv.DEFAULT_SPARSE_CONV_TYPES) == 16 and sp.SubMConv4d in sp.conv.DEFAULT_SPARSE_CONV_TYPES
+    assert {sp.SparseMaxPool, sp.SparseAvgPool2d} < sp.pool.ALL_POOL_LAYERS
+    assert torch.__version__.startswith(".".join(map(str, sp.constants.PYTORCH_VERSION)))
+
+
+def test_the_base_of_the_global_pools_takes_the_reduction():
+    x = sparse()
+    samples = [x.features[x.indices[:, 0] == sample] for sample in range(2)]
+    for is_mean, reduce in ((True, torch.mean), (False, torch.amax)):
+        expected = torch.stack([reduce(rows, 0) for rows in samples])
+        torch.testing.assert_close(sp.pool.SparseGlobalMaxOrAvgPool(is_mean)(x), expected)
+
+
+def test_a_subclass_keeps_the_dimension_of_its_base():
+    class Own(sp.SubMConv2d):
+        pass
+
+    assert Own(1, 2, 3).weight.shape == (2, 3, 3, 1)
+
+
+def test_a_voxelizer_of_fixed_dimension_has_its_grid_and_refuses_another():
+    voxelizer = spconv.utils.Point2VoxelCPU2d([1, 2], [0, 0, 4, 4], 3, 10, 5)
+    assert (voxelizer.grid_size, voxelizer.vsize) == ([2, 4], [2, 1])
+    with pytest.raises(ValueError, match="needs 3 voxel sizes"):
+        spconv.utils.Point2VoxelCPU3d([1, 2], [0, 0, 4, 4], 3, 10, 5)

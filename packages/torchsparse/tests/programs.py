@@ -6,6 +6,7 @@ from torch import nn
 import torchsparse
 import torchsparse.nn as spnn
 import torchsparse.nn.functional as F
+from tests import kit
 from torchsparse import SparseTensor
 
 NEW = torchsparse.__version__ >= "2.1"
@@ -19,10 +20,8 @@ def columns(rows):
 
 
 def scan(rows=60, seed=0, extent=6):
-    generator = torch.Generator().manual_seed(seed)
-    grid = torch.cartesian_prod(torch.arange(2), *[torch.arange(extent)] * 3)
-    cells = columns(grid[torch.randperm(len(grid), generator=generator)[:rows]].int())
-    return torch.randn(rows, 3, generator=generator), cells
+    feats, cells = kit.scan(rows, 3, (extent,) * 3, seed=seed)
+    return feats, columns(cells)
 
 
 def cloud(rows=200, seed=0):

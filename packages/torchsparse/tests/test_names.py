@@ -12,6 +12,8 @@ import torchsparse.nn as spnn
 import torchsparse.nn.functional as F
 from packages.torchsparse.tests.programs import NEW, scan
 from torchsparse import SparseTensor
+from torchsparse.backbones import SparseResNet21D, SparseResUNet42
+from torchsparse.nn.utils import get_kernel_offsets
 from torchsparse.operators import scatter_sum
 from torchsparse.utils import to_dense
 from torchsparse.utils.quantize import ravel_hash
@@ -57,6 +59,36 @@ def test_a_kernel_map_gives_the_convolution(size, stride, padding):
     for weight, pairs in zip(layer.kernel, found["nbmaps"].split(found["nbsizes"].tolist()), strict=True):
         by_pairs = by_pairs.index_add(0, pairs[:, 1], feats[pairs[:, 0]] @ weight)
     torch.testing.assert_close(by_pairs, expected.F)
+
+
+@only_2_1
+def test_a_transposed_kernel_map_has_the_same_pairs():
+    kmap = F.transpose_kernel_map(F.build_kernel_map(scan()[1], 60, 3, 2, 1, spatial_range=(2, 6, 6, 6)), ifsort=False)
+
+    def triples(table):
+        return [(row, tap, int(table[row, tap])) for row, tap in (table >= 0).nonzero().tolist()]
+
+    assert sorted(triple[::-1] for triple in triples(kmap["out_in_map"])) == triples(kmap["out_in_map_t"]) != []
+
+
+@only_2_1
+def test_generated_coordinates_are_clamped_into_the_range():
+    cells = scan()[1]
+    axes = (2 * cells[:, None, 1:] + get_kernel_offsets(3)).clamp(0, 10)
+    expected = torch.cat([cells[:, None, :1].expand(-1, 27, 1), axes], 2).flatten(0, 1).unique(dim=0)
+    assert torch.equal(F.spupsample_generative(cells, 2, 3, spatial_range=(2, 11, 11, 11)), expected)
+
+
+def test_the_backbones_have_the_stages_and_parameters_of_the_original():
+    x = SparseTensor(*scan(300, extent=32), spatial_range=(2, 32, 32, 32))
+    unet = SparseResUNet42(in_channels=3, width_multiplier=0.125)
+    results = unet(x)
+    assert [y.F.shape[1] for y in results] == [4, 4, 8, 16, 32, 32, 16, 12, 12]
+    assert [y.s[0] for y in results] == [1, 2, 4, 8, 16, 8, 4, 2, 1] and torch.equal(results[-1].C, x.C)
+    assert unet.state_dict()["decoders.1.fuse.0.shortcut.0.kernel"].shape == (24, 16)
+    encoder = SparseResNet21D(in_channels=3, width_multiplier=0.125)
+    assert [y.s for y in encoder(x)] == [(1, 1, 1), (2, 2, 2), (4, 4, 4), (8, 8, 8), (8, 16, 8)]
+    assert encoder.state_dict()["2.1.main.3.kernel"].shape == (27, 8, 8)
 
 
 def test_an_ignored_dilation_is_reported():

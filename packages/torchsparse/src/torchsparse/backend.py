@@ -51,7 +51,8 @@ class GPUHashTable:
     def _insert(self, cells: Tensor) -> None:
         numbers = torch.arange(1, cells.shape[0] + 1, dtype=torch.int32, device=cells.device)
         if self._content is not None:
-            cells, numbers = torch.cat([cells, self._content[0].cells]), torch.cat([numbers, self._content[1][1:]])
+            cells = torch.cat([cells, self._content[0].cells])
+            numbers = torch.cat([numbers, self._content[1][1:]])
         distinct, first, _ = kernels.unique(cells)
         self._content = distinct, torch.nn.functional.pad(numbers.index_select(0, first), (1, 0))
 
@@ -70,7 +71,8 @@ class GPUHashTable:
 
     def lookup_coords(self, coords: Tensor, kernel_sizes: Tensor, strides: Tensor, kernel_volume: int) -> Tensor:
         """For each row of `coords`, the rows at ``coords * strides + get_kernel_offsets(kernel_sizes)``."""
-        cells, source = _cells(coords), self._inserted()[0]
+        cells = _cells(coords)
+        source = self._inserted()[0]
         anchors = torch.cat([cells[:, :1], cells[:, 1:] * strides.to(cells)], 1)
         if torch.compiler.is_compiling():
             offsets = torch.nn.functional.pad(_traced_offsets(kernel_sizes, int(kernel_volume)).to(cells), (1, 0))

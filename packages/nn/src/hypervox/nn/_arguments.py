@@ -11,6 +11,7 @@ PerAxis: TypeAlias = int | Sequence[int] | np.ndarray | Tensor
 
 
 def per_axis(value: PerAxis, dimension: int, name: str, least: int = 1) -> tuple[int, ...]:
+    """One integer for each axis, from one or from as many. `name` is the argument's, for the error."""
     values: Any = value.tolist() if isinstance(value, (np.ndarray, Tensor)) else value
     if not isinstance(values, Sequence):
         values = [values] * dimension

@@ -1,10 +1,12 @@
 """The activation that a pickled spconv layer names."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 _NAMES = ("None_", "ReLU", "Sigmoid", "LeakyReLU")
 
 
+@dataclass(unsafe_hash=True)
 class Activation:
     """What a convolution applies to its result. Not an `enum.Enum`: pickles make it blank and then set its value."""
 
@@ -12,10 +14,7 @@ class Activation:
     ReLU: ClassVar["Activation"]
     Sigmoid: ClassVar["Activation"]
     LeakyReLU: ClassVar["Activation"]
-    value = 0
-
-    def __init__(self, value: int) -> None:
-        self.value = value
+    value: int = 0
 
     @property
     def name(self) -> str:
@@ -26,12 +25,6 @@ class Activation:
 
     def __setstate__(self, value: int) -> None:
         self.value = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Activation) and self.value == other.value
-
-    def __hash__(self) -> int:
-        return self.value
 
     def __repr__(self) -> str:
         return f"Activation.{self.name}"

@@ -8,10 +8,9 @@ from torch import Tensor, nn
 
 from cumm.core_cc.tensorview_bind import Activation
 from hypervox import kernels
-from hypervox.nn.topology import Plan
+from hypervox.nn.topology import PerAxis, Plan, per_axis
 
 from ..core import ConvAlgo
-from ._checks import PerAxis, per_axis
 from ._indices import Indices
 from ._layouts import current_layout
 from ._window import WindowLayer
@@ -66,7 +65,7 @@ class SparseConvolution(WindowLayer):
         use_hash: bool = False,
     ) -> None:
         counts = record_voxel_count and not inverse
-        super().__init__(ndim, kernel_size, stride, padding, dilation, subm, indice_key, algo, counts, name)
+        super().__init__(ndim, kernel_size, stride, padding, dilation, indice_key, subm, algo, counts, name)
         if groups != 1:
             raise ValueError(f"groups must be 1, not {groups}")
         if min(in_channels, out_channels) < 1:
@@ -77,7 +76,7 @@ class SparseConvolution(WindowLayer):
         self.transposed = transposed
         self.inverse = inverse
         self.fp32_accum = fp32_accum
-        self.output_padding = per_axis(output_padding, ndim, "output_padding", 0)
+        self.output_padding = list(per_axis(output_padding, ndim, "output_padding", least=0))
         self.act_type = act_type
         self.act_alpha = act_alpha
         self.act_beta = act_beta
@@ -166,8 +165,8 @@ class SparseConvolution(WindowLayer):
             output.features = nn.functional.leaky_relu(output.features, slope)
         return output
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    def __init_subclass__(cls, ndim: int | None = None) -> None:
+        super().__init_subclass__(ndim)
         if "_conv_forward" in vars(cls):  # That counts as a `forward` of its own, which `fuse` must not bypass.
             cls.forward = cls.forward  # type: ignore[method-assign]
 

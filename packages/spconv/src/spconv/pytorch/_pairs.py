@@ -1,34 +1,38 @@
 """What a layer saves under its `indice_key`."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from hypervox.nn.topology import Placement, Plan
 
-from ..core import ConvAlgo
 from ._indices import Indices
 
 
-@dataclass(eq=False, repr=False)
 class IndiceData:
-    """The rows that a layer joined. Tables are int32, made on request, with taps ordered last axis fastest."""
+    """A layer's kernel map. Tables are int32, made on request, with taps ordered last axis fastest.
 
-    plan: Plan
-    placement: Placement  # Of the layer's input, as it was then.
-    out_placement: Placement
-    input: Indices
-    output: Indices
-    spatial_shape: list[int]
-    out_spatial_shape: list[int]
-    is_subm: bool
-    algo: ConvAlgo
-    ksize: list[int]
-    stride: list[int]
-    padding: list[int]
-    dilation: list[int]
-    voxel_num: None = None
+    `placement` is that of the layer's input, as it was then. `ends` and `shapes` are of its input and its output.
+    """
+
+    voxel_num = None
+
+    def __init__(
+        self, layer: Any, plan: Plan, placement: Placement, ends: Sequence[Indices], shapes: Sequence[list[int]]
+    ) -> None:
+        self.plan = plan
+        self.input, self.output = ends
+        self.spatial_shape, self.out_spatial_shape = shapes
+        self.placement = placement
+        self.out_placement = placement if layer.subm else self.output.placement()
+        self.is_subm = layer.subm
+        self.algo = layer.algo
+        self.ksize = layer.kernel_size
+        self.stride = layer.stride
+        self.padding = layer.padding
+        self.dilation = layer.dilation
 
     @property
     def indices(self) -> Tensor:

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from hypervox.nn import topology
-from hypervox.nn.topology import Geometry, Placement, Plan
+from hypervox.nn.topology import Geometry, PerAxis, Placement, Plan, per_axis
 
 from ..core import ConvAlgo
-from ._checks import PerAxis, per_axis
 from ._indices import Indices
 from ._pairs import IndiceData
 from .core import SparseConvTensor, placement_of
@@ -34,30 +33,37 @@ _cached_geometry = functools.cache(_geometry)
 class WindowLayer(SparseModule):
     """A layer with a window. It derives everything from spconv's own attributes, so spconv's pickles work."""
 
+    ndim: int
     transposed = inverse = record_voxel_count = False
+
+    def __init_subclass__(cls, ndim: int | None = None) -> None:
+        super().__init_subclass__()
+        if ndim is not None:
+            cls.ndim = ndim
+            cls.__doc__ = f"{cls.__bases__[-1].__doc__} This one is {ndim}-D."
 
     def __init__(
         self,
         ndim: int,
-        kernel_size: PerAxis,
-        stride: PerAxis,
-        padding: PerAxis,
-        dilation: PerAxis,
-        subm: bool,
-        indice_key: Hashable,
-        algo: ConvAlgo | None,
-        record_voxel_count: bool,
-        name: str | None,
+        kernel_size: PerAxis = 3,
+        stride: PerAxis | None = 1,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        indice_key: Hashable = None,
+        subm: bool = False,
+        algo: ConvAlgo | None = None,
+        record_voxel_count: bool = False,
+        name: str | None = None,
     ) -> None:
         super().__init__(name)
         self.ndim = ndim
         self.subm = subm
         self.indice_key = indice_key
         self.record_voxel_count = record_voxel_count
-        self.kernel_size = per_axis(kernel_size, ndim, "kernel_size", 1)
-        self.stride = per_axis(stride, ndim, "stride", 1)
-        self.padding = per_axis(padding, ndim, "padding", 0)
-        self.dilation = per_axis(dilation, ndim, "dilation", 1)
+        self.kernel_size = list(per_axis(kernel_size, ndim, "kernel_size"))
+        self.stride = list(per_axis(kernel_size if stride is None else stride, ndim, "stride"))
+        self.padding = list(per_axis(padding, ndim, "padding", least=0))
+        self.dilation = list(per_axis(dilation, ndim, "dilation"))
         self.algo = algo or (ConvAlgo.MaskImplicitGemm if math.prod(self.kernel_size) <= 32 else ConvAlgo.Native)
         if record_voxel_count and not subm:
             self.register_buffer(_VOXEL_COUNT, torch.zeros(1, dtype=torch.int32))
@@ -113,7 +119,6 @@ class WindowLayer(SparseModule):
         shape = output.spatial_shape
         if self.subm:
             plan = Plan(cells, cells, geometry)
-            out_placement = placement
         else:
             output.spatial_shape = self._output_shape(shape)
             if min(output.spatial_shape) < 1:
@@ -123,14 +128,12 @@ class WindowLayer(SparseModule):
                 plan = topology.transposed_plan(cells, geometry, topology.spread)
             else:
                 plan = topology.plan(cells, geometry, topology.covering)
-            out_placement = Placement(plan.target)
-            output.tracked_indices = Indices(out_placement)
+            output.tracked_indices = Indices(Placement(plan.target))
             if self.record_voxel_count and (most := self.get_max_num_voxels()) is not None:
                 most.clamp_(min=plan.target.rows)
         output.indice_dict = dict(input.indice_dict)
         if self.indice_key is not None:
-            ends = placement, out_placement, input.tracked_indices, output.tracked_indices
+            ends = input.tracked_indices, output.tracked_indices
             shapes = shape, list(output.spatial_shape)
-            window = self.kernel_size, self.stride, self.padding, self.dilation
-            output.indice_dict[self.indice_key] = IndiceData(plan, *ends, *shapes, self.subm, self.algo, *window)
+            output.indice_dict[self.indice_key] = IndiceData(self, plan, placement, ends, shapes)
         return plan, placement, output

@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable
 
+from hypervox.nn.topology import PerAxis
+
 from ..core import ConvAlgo
-from ._checks import PerAxis
 from ._convolution import SparseConvolution
 from .core import SparseConvTensor as SparseConvTensor  # Programs import these three from here.
 from .core import expand_nd as expand_nd
@@ -31,6 +32,8 @@ __all__ = [
 
 
 class _Submanifold(SparseConvolution):
+    """A submanifold convolution, which keeps its input's rows, in their order."""
+
     def __init__(
         self,
         in_channels: int,
@@ -54,6 +57,8 @@ class _Submanifold(SparseConvolution):
 
 
 class _Regular(SparseConvolution):
+    """A convolution onto every cell whose window holds an input, sorted."""
+
     def __init__(
         self,
         in_channels: int,
@@ -86,10 +91,14 @@ class _Regular(SparseConvolution):
 
 
 class _Transposed(_Regular):
+    """A transposed convolution onto every cell that an input reaches, sorted."""
+
     transposed = True
 
 
 class _Inverse(SparseConvolution):
+    """A convolution back onto the input rows of the layer that saved `indice_key`."""
+
     def __init__(
         self,
         in_channels: int,
@@ -108,97 +117,52 @@ class _Inverse(SparseConvolution):
         )
 
 
-class SubMConv1d(_Submanifold):
-    """A 1-D convolution that keeps its input's rows, in their order."""
-
-    ndim = 1
+class SubMConv1d(_Submanifold, ndim=1): ...
 
 
-class SubMConv2d(_Submanifold):
-    """A 2-D convolution that keeps its input's rows, in their order."""
-
-    ndim = 2
+class SubMConv2d(_Submanifold, ndim=2): ...
 
 
-class SubMConv3d(_Submanifold):
-    """A 3-D convolution that keeps its input's rows, in their order."""
-
-    ndim = 3
+class SubMConv3d(_Submanifold, ndim=3): ...
 
 
-class SubMConv4d(_Submanifold):
-    """A 4-D convolution that keeps its input's rows, in their order."""
-
-    ndim = 4
+class SubMConv4d(_Submanifold, ndim=4): ...
 
 
-class SparseConv1d(_Regular):
-    """A 1-D convolution onto every cell whose window holds an input, sorted."""
-
-    ndim = 1
+class SparseConv1d(_Regular, ndim=1): ...
 
 
-class SparseConv2d(_Regular):
-    """A 2-D convolution onto every cell whose window holds an input, sorted."""
-
-    ndim = 2
+class SparseConv2d(_Regular, ndim=2): ...
 
 
-class SparseConv3d(_Regular):
-    """A 3-D convolution onto every cell whose window holds an input, sorted."""
-
-    ndim = 3
+class SparseConv3d(_Regular, ndim=3): ...
 
 
-class SparseConv4d(_Regular):
-    """A 4-D convolution onto every cell whose window holds an input, sorted."""
-
-    ndim = 4
+class SparseConv4d(_Regular, ndim=4): ...
 
 
-class SparseConvTranspose1d(_Transposed):
-    """A 1-D transposed convolution onto every cell that an input reaches, sorted."""
-
-    ndim = 1
+class SparseConvTranspose1d(_Transposed, ndim=1): ...
 
 
-class SparseConvTranspose2d(_Transposed):
-    """A 2-D transposed convolution onto every cell that an input reaches, sorted."""
-
-    ndim = 2
+class SparseConvTranspose2d(_Transposed, ndim=2): ...
 
 
-class SparseConvTranspose3d(_Transposed):
-    """A 3-D transposed convolution onto every cell that an input reaches, sorted."""
-
-    ndim = 3
+class SparseConvTranspose3d(_Transposed, ndim=3): ...
 
 
-class SparseConvTranspose4d(_Transposed):
-    """A 4-D transposed convolution onto every cell that an input reaches, sorted."""
-
-    ndim = 4
+class SparseConvTranspose4d(_Transposed, ndim=4): ...
 
 
-class SparseInverseConv1d(_Inverse):
-    """A 1-D convolution back onto the input rows of the layer that saved `indice_key`."""
-
-    ndim = 1
+class SparseInverseConv1d(_Inverse, ndim=1): ...
 
 
-class SparseInverseConv2d(_Inverse):
-    """A 2-D convolution back onto the input rows of the layer that saved `indice_key`."""
-
-    ndim = 2
+class SparseInverseConv2d(_Inverse, ndim=2): ...
 
 
-class SparseInverseConv3d(_Inverse):
-    """A 3-D convolution back onto the input rows of the layer that saved `indice_key`."""
-
-    ndim = 3
+class SparseInverseConv3d(_Inverse, ndim=3): ...
 
 
-class SparseInverseConv4d(_Inverse):
-    """A 4-D convolution back onto the input rows of the layer that saved `indice_key`."""
+class SparseInverseConv4d(_Inverse, ndim=4): ...
 
-    ndim = 4
+
+DEFAULT_SPARSE_CONV_TYPES = {globals()[name] for name in __all__} - {SparseConvolution}

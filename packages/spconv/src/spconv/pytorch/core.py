@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from hypervox import nn
-from hypervox.nn.topology import Placement
+from hypervox.kernels import internals
+from hypervox.nn.topology import PerAxis, Placement, per_axis
 
 from ..core import ConvAlgo
-from ._checks import PerAxis, per_axis, require_rows
 from ._indices import Indices
 from ._pairs import IndiceData
 
@@ -169,6 +169,16 @@ class SparseConvTensor(nn.RowArithmetic):
 nn.register_container(SparseConvTensor, "_features", lambda x: id(x.tracked_indices))
 
 
+def require_rows(features: Tensor, rows: int) -> None:
+    """Raise at once when eager, or from the graph when traced."""
+    if features.dim() != 2:
+        raise ValueError(f"features must have the shape (rows, channels), not {tuple(features.shape)}")
+    if torch.compiler.is_compiling():
+        internals.check(features.shape[0] == rows)
+    elif features.shape[0] != rows:
+        raise ValueError(f"{features.shape[0]} rows of features do not match {rows} rows of indices")
+
+
 def placement_of(x: SparseConvTensor, expected: Placement | None = None) -> Placement:
     """The rows' cells, shared with the layers that saw these indices before, also in a tensor built anew."""
     if not x.tracked_indices.is_placed:
@@ -182,7 +192,7 @@ def placement_of(x: SparseConvTensor, expected: Placement | None = None) -> Plac
 
 def expand_nd(ndim: int, val: PerAxis) -> list[int]:
     """`ndim` sizes, from one or from as many."""
-    return per_axis(val, ndim, "val", -1)
+    return list(per_axis(val, ndim, "val", -1))
 
 
 def scatter_nd(indices: Tensor, updates: Tensor, shape: Sequence[int]) -> Tensor:

@@ -5,9 +5,8 @@ import torch
 from hypervox.nn import topology
 from hypervox.nn.topology import Placement
 
-from ._checks import require_rows
 from ._indices import Indices
-from .core import SparseConvTensor
+from .core import SparseConvTensor, require_rows
 
 __all__ = ["sparse_add", "sparse_add_hash_based"]
 
@@ -17,9 +16,10 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     if not tens:
         raise ValueError("there are no tensors to add")
     first = tens[0]
+    expected = [first.batch_size, *first.spatial_shape, first.features.shape[-1]]
     for x in tens:
         require_rows(x.features, x.tracked_indices.peek().shape[0])
-        found, expected = ([t.batch_size, *t.spatial_shape, t.features.shape[1]] for t in (x, first))
+        found = [x.batch_size, *x.spatial_shape, x.features.shape[1]]
         if found != expected:
             raise ValueError(f"tensors of the dense shapes {expected} and {found} cannot be added")
     joined = Placement.of(torch.cat([x.tracked_indices.peek() for x in tens]))

@@ -1,20 +1,15 @@
 """The module that does nothing."""
 
-from typing import TypeVar
+from collections.abc import Sequence
 
 from torch import nn
 
 __all__ = ["Identity"]
 
-_Value = TypeVar("_Value")
 
-
-class Identity(nn.Module):
+class Identity(nn.Identity):
     """Returns its input."""
 
-    def forward(self, input: _Value) -> _Value:
-        return input
-
-    def input_spatial_size(self, out_size: _Value) -> _Value:
+    def input_spatial_size(self, out_size: Sequence[int]) -> Sequence[int]:
         """The same size."""
         return out_size

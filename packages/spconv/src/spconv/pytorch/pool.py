@@ -1,17 +1,17 @@
-"""Pools."""
+"""Pools. In those that are named for a dimension, the stride defaults to the kernel size."""
 
 from collections.abc import Hashable
-from typing import Literal
 
+import torch
 from torch import Tensor
 
 from hypervox import kernels
-from hypervox.nn.topology import Placement, Plan
+from hypervox.kernels import internals
+from hypervox.nn.topology import PerAxis, Placement, Plan
 
 from ..core import ConvAlgo
-from ._checks import PerAxis, require, require_rows
 from ._window import WindowLayer
-from .core import SparseConvTensor
+from .core import SparseConvTensor, require_rows
 from .modules import SparseModule
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "SparseAvgPool3d",
     "SparseAvgPool4d",
     "SparseGlobalAvgPool",
+    "SparseGlobalMaxOrAvgPool",
     "SparseGlobalMaxPool",
     "SparseMaxPool",
     "SparseMaxPool1d",
@@ -29,24 +30,10 @@ __all__ = [
     "SparseMaxPool4d",
 ]
 
+_OUTSIDE = "a sample's index lies outside batch_size"
+
 
 class _Pool(WindowLayer):
-    def __init__(
-        self,
-        ndim: int,
-        kernel_size: PerAxis = 3,
-        stride: PerAxis | None = 1,
-        padding: PerAxis = 0,
-        dilation: PerAxis = 1,
-        indice_key: Hashable = None,
-        subm: bool = False,
-        algo: ConvAlgo | None = None,
-        record_voxel_count: bool = False,
-        name: str | None = None,
-    ) -> None:
-        window = kernel_size, kernel_size if stride is None else stride, padding, dilation
-        super().__init__(ndim, *window, subm, indice_key, algo, record_voxel_count, name)
-
     def _reduce(self, plan: Plan, placement: Placement, features: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -93,70 +80,61 @@ class _FixedDimension(_Pool):
         super().__init__(self.ndim, *window, indice_key, subm, algo, record_voxel_count, name)
 
 
-class SparseMaxPool1d(_FixedDimension, SparseMaxPool):
-    """`SparseMaxPool` in 1-D. The stride defaults to the kernel size."""
-
-    ndim = 1
+class SparseMaxPool1d(_FixedDimension, SparseMaxPool, ndim=1): ...
 
 
-class SparseMaxPool2d(_FixedDimension, SparseMaxPool):
-    """`SparseMaxPool` in 2-D. The stride defaults to the kernel size."""
-
-    ndim = 2
+class SparseMaxPool2d(_FixedDimension, SparseMaxPool, ndim=2): ...
 
 
-class SparseMaxPool3d(_FixedDimension, SparseMaxPool):
-    """`SparseMaxPool` in 3-D. The stride defaults to the kernel size."""
-
-    ndim = 3
+class SparseMaxPool3d(_FixedDimension, SparseMaxPool, ndim=3): ...
 
 
-class SparseMaxPool4d(_FixedDimension, SparseMaxPool):
-    """`SparseMaxPool` in 4-D. The stride defaults to the kernel size."""
-
-    ndim = 4
+class SparseMaxPool4d(_FixedDimension, SparseMaxPool, ndim=4): ...
 
 
-class SparseAvgPool1d(_FixedDimension, SparseAvgPool):
-    """`SparseAvgPool` in 1-D. The stride defaults to the kernel size."""
-
-    ndim = 1
+class SparseAvgPool1d(_FixedDimension, SparseAvgPool, ndim=1): ...
 
 
-class SparseAvgPool2d(_FixedDimension, SparseAvgPool):
-    """`SparseAvgPool` in 2-D. The stride defaults to the kernel size."""
-
-    ndim = 2
+class SparseAvgPool2d(_FixedDimension, SparseAvgPool, ndim=2): ...
 
 
-class SparseAvgPool3d(_FixedDimension, SparseAvgPool):
-    """`SparseAvgPool` in 3-D. The stride defaults to the kernel size."""
-
-    ndim = 3
+class SparseAvgPool3d(_FixedDimension, SparseAvgPool, ndim=3): ...
 
 
-class SparseAvgPool4d(_FixedDimension, SparseAvgPool):
-    """`SparseAvgPool` in 4-D. The stride defaults to the kernel size."""
-
-    ndim = 4
+class SparseAvgPool4d(_FixedDimension, SparseAvgPool, ndim=4): ...
 
 
-def _pool_samples(input: SparseConvTensor, reduce: Literal["mean", "max"]) -> Tensor:
-    samples = input.tracked_indices.peek()[:, 0].int().contiguous()
-    require_rows(input.features, samples.shape[0])
-    require(((samples >= 0) & (samples < input.batch_size)).all(), "a sample's index lies outside batch_size")
-    return kernels.gather_reduce(input.features, *kernels.segments(samples, int(input.batch_size)), reduce)
+ALL_POOL_LAYERS = {SparseMaxPool, SparseAvgPool, *_FixedDimension.__subclasses__()}
 
 
-class SparseGlobalMaxPool(SparseModule):
-    """Each sample's greatest features, as a plain `(batch_size, C)` tensor. A sample with no rows gives 0."""
+class SparseGlobalMaxOrAvgPool(SparseModule):
+    """Each sample's mean or greatest features, as a plain `(batch_size, C)` tensor. A sample with no rows gives 0."""
+
+    def __init__(self, is_mean: bool, name: str | None = None) -> None:
+        super().__init__(name)
+        self.is_mean = is_mean
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        return _pool_samples(input, "max")
+        samples = input.tracked_indices.peek()[:, 0].int().contiguous()
+        require_rows(input.features, samples.shape[0])
+        are_inside = ((samples >= 0) & (samples < input.batch_size)).all()
+        if torch.compiler.is_compiling():
+            internals.assert_async(are_inside, _OUTSIDE)
+        elif not are_inside:
+            raise ValueError(_OUTSIDE)
+        segments = kernels.segments(samples, int(input.batch_size))
+        return kernels.gather_reduce(input.features, *segments, "mean" if self.is_mean else "max")
 
 
-class SparseGlobalAvgPool(SparseModule):
-    """Each sample's mean features, as a plain `(batch_size, C)` tensor. A sample with no rows gives 0."""
+class SparseGlobalMaxPool(SparseGlobalMaxOrAvgPool):
+    """Each sample's greatest features."""
 
-    def forward(self, input: SparseConvTensor) -> Tensor:
-        return _pool_samples(input, "mean")
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(False, name)
+
+
+class SparseGlobalAvgPool(SparseGlobalMaxOrAvgPool):
+    """Each sample's mean features."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(True, name)

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from hypervox import kernels
 from hypervox.kernels import internals
 
-from ._checks import require_rows
-from .core import SparseConvTensor
+from .core import SparseConvTensor, require_rows
 from .functional import sparse_add
 from .modules import SparseModule
 
@@ -17,8 +16,9 @@ __all__ = ["AddTable", "AddTableMisaligned", "ConcatTable", "JoinTable"]
 
 def _aligned_features(tensors: Sequence[SparseConvTensor]) -> list[Tensor]:
     first = tensors[0]
+    expected = [first.batch_size, *first.spatial_shape]
     for x in tensors:
-        found, expected = ([t.batch_size, *t.spatial_shape] for t in (x, first))
+        found = [x.batch_size, *x.spatial_shape]
         if found != expected:
             raise ValueError(f"tensors on the grids {expected} and {found} cannot be merged row by row")
         require_rows(x.features, first.features.shape[0])

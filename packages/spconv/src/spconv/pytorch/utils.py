@@ -1,5 +1,6 @@
 """Points to voxels, and back."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -26,14 +27,13 @@ class PointToVoxel:
         max_num_points_per_voxel: The most points to keep in each.
         device: Only kept. Results are on the points' device.
 
-    Attributes:
-        grid_size: The number of cells on each axis, in z, y, x order, as are `vsize` and `coors_range`.
-
     >>> points = torch.tensor([[1.5, 0.5], [0.5, 0.5], [1.2, 0.1]])
     >>> voxels, cells, counts = PointToVoxel([1, 1], [0, 0, 2, 2], 2, 100, 5)(points)
     >>> cells.tolist(), counts.tolist()
     ([[0, 1], [0, 0]], [2, 1])
     """
+
+    ndim: int
 
     def __init__(
         self,
@@ -50,6 +50,8 @@ class PointToVoxel:
                 f"{len(size)} voxel sizes need a range of twice as many numbers, and at least as many point features, "
                 f"not {len(corners)} and {num_point_features}"
             )
+        if len(size) != getattr(self, "ndim", len(size)):  # Those of `spconv.utils` have a fixed dimension.
+            raise ValueError(f"{type(self).__name__} needs {self.ndim} voxel sizes, not {len(size)}")
         if not (size > 0).all() or min(max_num_voxels, max_num_points_per_voxel) < 1:
             raise ValueError("the voxel sizes, max_num_voxels and max_num_points_per_voxel must be positive")
         size = size[::-1]
@@ -64,8 +66,13 @@ class PointToVoxel:
         self.max_num_points_per_voxel = max_num_points_per_voxel
         self.vsize = size.tolist()
         self.coors_range = [*low.tolist(), *high.tolist()]
-        self.grid_size = [math.floor(extent + 0.5) for extent in extents]
+        self._extents = extents
         self.grid_stride = [math.prod(self.grid_size[axis + 1 :]) for axis in range(self.ndim)]
+
+    @functools.cached_property
+    def grid_size(self) -> list[int]:
+        """The number of cells on each axis, in z, y, x order, as are `vsize` and `coors_range`."""
+        return [math.floor(extent + 0.5) for extent in self._extents]
 
     def __call__(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False

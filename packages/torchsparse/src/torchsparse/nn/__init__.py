@@ -1,30 +1,5 @@
 """The layers."""
 
+# ruff: noqa: F401, F403 (the package is the sum of its modules' `__all__`)
 from . import functional, utils
-from .modules import (
-    BatchNorm,
-    Conv3d,
-    GlobalAvgPool,
-    GlobalMaxPool,
-    GroupNorm,
-    InstanceNorm,
-    LeakyReLU,
-    ReLU,
-    SiLU,
-    SparseCrop,
-)
-
-__all__ = [
-    "BatchNorm",
-    "Conv3d",
-    "GlobalAvgPool",
-    "GlobalMaxPool",
-    "GroupNorm",
-    "InstanceNorm",
-    "LeakyReLU",
-    "ReLU",
-    "SiLU",
-    "SparseCrop",
-    "functional",
-    "utils",
-]
+from .modules import *

@@ -11,6 +11,7 @@ threads. All but `Groups` and `Timelines`, whose shapes depend on the data, can 
 ([[0, 0], [0, 4]], [[2.0], [1.0]])
 """
 
+from .._arguments import PerAxis, per_axis
 from .cells import Cells, sample_cells, samples, union
 from .curves import curve_order
 from .geometry import Geometry
@@ -30,6 +31,7 @@ __all__ = [
     "Geometry",
     "Groups",
     "Neighbours",
+    "PerAxis",
     "Placement",
     "Plan",
     "Points",
@@ -41,6 +43,7 @@ __all__ = [
     "curve_order",
     "neighbours",
     "patches",
+    "per_axis",
     "plan",
     "sample_cells",
     "samples",

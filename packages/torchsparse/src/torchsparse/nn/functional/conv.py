@@ -17,22 +17,29 @@ from ..._rows import Link, Rows
 from ..._windows import Triple, centre, window
 from ...tensor import SparseTensor, with_feats
 from ...utils.utils import PerAxis, make_divisible, make_ntuple
-from .conv_config import setting
+from .conv_config import Settings, setting
 from .downsample import coarse_cells
 
-__all__ = ["build_kernel_map", "conv3d"]
+__all__ = ["build_kernel_map", "conv3d", "transpose_kernel_map"]
 
 
-class _Layer(NamedTuple):
+class Layer(NamedTuple):
+    """What decides which rows a convolution joins."""
+
     size: Triple
     stride: Triple
     padding: Triple
     mode: str | None  # As `coarse_cells` takes it.
+    transposed: bool
+    generative: bool
 
     @staticmethod
-    def of(size: PerAxis, stride: PerAxis, padding: PerAxis, config: dict[str, Any] | None) -> "_Layer":
+    def of(
+        size: PerAxis, stride: PerAxis, padding: PerAxis, config: Settings | None, transposed: bool, generative: bool
+    ) -> "Layer":
         mode = setting("downsample_mode", config) if NEW and setting("kmap_mode", config) == "hashmap" else None
-        layer = _Layer(make_ntuple(size, 3), make_ntuple(stride, 3), make_ntuple(padding, 3), mode)
+        sizes = make_ntuple(size, 3), make_ntuple(stride, 3), make_ntuple(padding, 3)
+        layer = Layer(*sizes, mode, bool(transposed), generative)
         if min(*layer.size, *layer.stride) < 1:
             raise ValueError(f"kernel_size and stride must be positive, not {layer.size} and {layer.stride}")
         return layer
@@ -58,8 +65,8 @@ def _range(x: SparseTensor) -> Triple | None:
     return None if x.spatial_range is None else make_ntuple(x.spatial_range, 4)
 
 
-def _down(x: SparseTensor, rows: Rows, layer: _Layer) -> _Target:
-    size, stride, padding, mode = layer
+def _down(x: SparseTensor, rows: Rows, layer: Layer) -> _Target:
+    size, stride, padding, mode, *_ = layer
     link = Link((x.s, size, stride), rows, layer.geometry(), _range(x))
     cells = coarse_cells(rows.placement.cells, size, stride, padding, link.spatial_range, mode)
     _maps.leave(x, link)
@@ -68,60 +75,45 @@ def _down(x: SparseTensor, rows: Rows, layer: _Layer) -> _Target:
     return _Target(Rows.made(cells, link), link.geometry, coarser, extent)
 
 
-def _finer(x: SparseTensor, layer: _Layer) -> Triple:
+def _finer(x: SparseTensor, layer: Layer) -> Triple:
     return tuple(a // b for a, b in zip(x.s, layer.stride, strict=True))
 
 
-def _up(x: SparseTensor, rows: Rows, layer: _Layer) -> _Target:
+def _up(x: SparseTensor, rows: Rows, layer: Layer) -> _Target:
     if any(a % b for a, b in zip(x.s, layer.stride, strict=True)):
         raise ValueError(f"a tensor of stride {x.s} cannot be upsampled by {layer.stride}")
     link = _maps.way_back(x, rows, (_finer(x, layer), layer.size, layer.stride), layer.geometry())
     return _Target(link.fine, link.geometry, link.key[0], link.spatial_range)
 
 
-def _generated(x: SparseTensor, rows: Rows, layer: _Layer) -> _Target:
+def _generated(x: SparseTensor, rows: Rows, layer: Layer) -> _Target:
     """As in the original, the range shrinks, and each new cell reads the inputs at its own place plus the offsets."""
-    size, stride, padding, _ = layer
+    size, stride, padding, *_ = layer
     extent = _windows.strided_range(_range(x), size, stride, padding)
     cells = _windows.generated_cells(rows.placement.cells, size, stride, extent)
     return _Target(Rows.made(cells), window(size, stride, centre(size), mirrored=True), _finer(x, layer), extent)
 
 
-def _target(x: SparseTensor, rows: Rows, layer: _Layer, transposed: bool, generative: bool) -> _Target:
-    if transposed and generative:
+def _target(x: SparseTensor, rows: Rows, layer: Layer) -> _Target:
+    if layer.transposed and layer.generative:
         return _generated(x, rows, layer)
     if max(layer.stride) == 1:
         return _Target(rows, layer.geometry(), x.s, x.spatial_range)
-    return _up(x, rows, layer) if transposed else _down(x, rows, layer)
+    return _up(x, rows, layer) if layer.transposed else _down(x, rows, layer)
 
 
 def warn_of_dilation(dilation: PerAxis, kernel_size: PerAxis) -> None:
     if torch.compiler.is_compiling() or (isinstance(dilation, int) and dilation == 1):
         return
-    if any(
-        gap != 1 and size > 1 for gap, size in zip(make_ntuple(dilation, 3), make_ntuple(kernel_size, 3), strict=True)
-    ):
-        warnings.warn(
-            f"dilation={dilation} is ignored, as in torchsparse: the kernel's taps are adjacent", stacklevel=3
-        )
+    axes = zip(make_ntuple(dilation, 3), make_ntuple(kernel_size, 3), strict=True)
+    if any(gap != 1 and size > 1 for gap, size in axes):
+        warnings.warn(f"dilation={dilation} is ignored, as in torchsparse: the taps are adjacent", stacklevel=3)
 
 
-def convolve(
-    input: SparseTensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    kernel_size: PerAxis,
-    stride: PerAxis,
-    padding: PerAxis = 0,
-    config: dict[str, Any] | None = None,
-    transposed: bool = False,
-    generative: bool = False,
-    relu: bool = False,
-) -> SparseTensor:
+def convolve(input: SparseTensor, weight: Tensor, bias: Tensor | None, layer: Layer, relu: bool) -> SparseTensor:
     """`conv3d` of either generation, and then a ReLU if asked."""
     if not isinstance(input, SparseTensor):
         raise TypeError(f"a convolution takes a torchsparse.SparseTensor, not {type(input).__name__}")
-    layer = _Layer.of(kernel_size, stride, padding, config)
     x = _maps.for_tracing(input)
     feats = input.feats
     weight = weight[None] if weight.dim() == 2 else weight
@@ -129,12 +121,12 @@ def convolve(
     if max(*layer.size, *layer.stride) == 1:
         return _maps.announce(with_feats(x, kernels.convolution(feats, weight, bias=bias, relu=relu)))
     rows = _maps.rows_of(x)
-    target = _target(x, rows, layer, transposed, generative)
+    target = _target(x, rows, layer)
     if NEW and feats.dtype != weight.dtype and torch.float16 in (feats.dtype, weight.dtype):  # As 2.1 does.
         feats = feats.half()
         weight = weight.half()
         bias = None if bias is None else bias.half()
-    plan = Plan(rows.placement.cells, target.rows.placement.cells, target.geometry, bool(transposed))
+    plan = Plan(rows.placement.cells, target.rows.placement.cells, target.geometry, layer.transposed)
     out = target.rows.placement.repeat(plan.convolve(rows.placement.merge(feats, "first"), weight, bias, relu=relu))
     return _maps.result(x, out, target.rows, target.stride, target.spatial_range)
 
@@ -164,10 +156,11 @@ def build_kernel_map(
         each output row reads through each tap, or -1, padded to a multiple of 128 rows; and the same as `nbmaps`,
         pairs of input and output rows by tap, with their counts in `nbsizes`.
     """
-    layer = _Layer.of(kernel_size, stride, padding, {"kmap_mode": mode, "downsample_mode": downsample_mode})
+    config = {"kmap_mode": mode, "downsample_mode": downsample_mode}
+    layer = Layer.of(kernel_size, stride, padding, config, generative, generative)
     x = SparseTensor(_coords, _coords, 1, spatial_range)  # Its features are never read.
     rows = _maps.rows_of(x)
-    target = _target(x, rows, layer, generative, generative)
+    target = _target(x, rows, layer)
     places = Plan(rows.placement.cells, target.rows.placement.cells, target.geometry, generative).table()
     table = functional.pad(rows.placement.first_rows(), (0, 1), value=-1)[places][target.rows.placement.places()]
     taps, outputs = (table.T >= 0).nonzero().unbind(1)
@@ -181,6 +174,15 @@ def build_kernel_map(
     }
 
 
+def transpose_kernel_map(kmap: dict[str, Any], *tuning: object, **named_tuning: object) -> dict[str, Any]:
+    """Add `out_in_map_t` to a kernel map: the output row that reads each input row through each tap, or -1."""
+    table = kmap["out_in_map"]
+    outputs, taps = (table >= 0).nonzero().unbind(1)
+    kmap["out_in_map_t"] = table.new_full((make_divisible(kmap["sizes"][0], 128), table.shape[1]), -1)
+    kmap["out_in_map_t"][table[outputs, taps], taps] = outputs.int()
+    return kmap
+
+
 if TYPE_CHECKING or NEW:
 
     def conv3d(
@@ -191,7 +193,7 @@ if TYPE_CHECKING or NEW:
         stride: PerAxis = 1,
         padding: PerAxis = 0,
         dilation: PerAxis = 1,
-        config: dict[str, Any] | None = None,
+        config: Settings | None = None,
         transposed: bool = False,
         generative: bool = False,
         training: bool = False,
@@ -201,7 +203,8 @@ if TYPE_CHECKING or NEW:
         1.4 has no `padding`, `config`, `generative` or `training`.
         """
         warn_of_dilation(dilation, kernel_size)
-        return convolve(input, weight, bias, kernel_size, stride, padding, config, transposed, generative)
+        layer = Layer.of(kernel_size, stride, padding, config, transposed, generative)
+        return convolve(input, weight, bias, layer, False)
 
 else:
 
@@ -213,7 +216,10 @@ else:
         stride: PerAxis = 1,
         dilation: PerAxis = 1,
         transposed: bool = False,
+        epsilon: float = 0.0,
+        mm_thresh: int = 0,
+        kmap_mode: str = "hashmap",
     ) -> SparseTensor:
-        """`Conv3d` with a `(K, in, out)` weight, or `(in, out)` for one tap. `dilation` is ignored."""
+        """`Conv3d` with a `(K, in, out)` or `(in, out)` weight. `dilation` is ignored, as are 2.0's last three."""
         warn_of_dilation(dilation, kernel_size)
-        return convolve(input, weight, bias, kernel_size, stride, transposed=transposed)
+        return convolve(input, weight, bias, Layer.of(kernel_size, stride, 0, None, transposed, False), False)

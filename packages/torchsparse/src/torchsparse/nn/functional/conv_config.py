@@ -2,16 +2,24 @@
 
 import warnings
 from enum import Enum
-from typing import Any
+from typing import Any, TypeAlias
 
 __all__ = [
     "ConvMode",
     "Dataflow",
     "clear_global_conv_config",
+    "get_conv_mode",
     "get_default_conv_config",
+    "get_downsample_mode",
     "get_global_conv_config",
+    "get_kmap_mode",
+    "set_conv_mode",
+    "set_downsample_mode",
     "set_global_conv_config",
+    "set_kmap_mode",
 ]
+
+Settings: TypeAlias = dict[str, Any]
 
 
 class Dataflow(Enum):
@@ -31,7 +39,7 @@ class ConvMode(Enum):
     mode2 = 2
 
 
-class Config(dict[str, Any]):
+class AttributeDict(Settings):
     """A dictionary whose entries are also attributes."""
 
     def __getattr__(self, name: str) -> Any:
@@ -42,12 +50,12 @@ class Config(dict[str, Any]):
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value
 
-    def copy(self) -> "Config":
-        return Config(self)
+    def copy(self) -> "AttributeDict":
+        return AttributeDict(self)
 
 
 _CHOICES = {"kmap_mode": ("hashmap_on_the_fly", "hashmap"), "downsample_mode": ("spconv", "minkowski")}
-_default = Config(
+_default = AttributeDict(
     dataflow=Dataflow.ImplicitGEMM,
     ifsort=False,
     kmap_mode="hashmap_on_the_fly",
@@ -58,21 +66,21 @@ _default = Config(
     mm_thresh=0,
     FOD_fusion=True,
 )
-_global: dict[str, Any] | None = None
+_global: Settings | None = None
 _conv_mode = ConvMode.mode0
 
 
-def get_default_conv_config(conv_mode: ConvMode = ConvMode.mode0, training: bool = False) -> Config:
+def get_default_conv_config(conv_mode: ConvMode = ConvMode.mode0, training: bool = False) -> AttributeDict:
     """The settings that serve if there are no others. It is one shared object, so an edit takes effect at once."""
     return _default
 
 
-def get_global_conv_config() -> dict[str, Any] | None:
+def get_global_conv_config() -> Settings | None:
     """The settings of the layers that have none of their own, if any were set."""
     return _global
 
 
-def set_global_conv_config(conv_config: dict[str, Any]) -> None:
+def set_global_conv_config(conv_config: Settings) -> None:
     """Set them. Missing entries are filled from the default."""
     global _global
     for name, value in _default.items():
@@ -92,7 +100,7 @@ def checked(name: str, value: str) -> str:
     return value
 
 
-def setting(name: str, own: dict[str, Any] | None = None) -> str:
+def setting(name: str, own: Settings | None = None) -> str:
     """A mode: the layer's own, or else the global one, or else the default."""
     config = own if own is not None else _global if _global is not None else _default
     return checked(name, config[name] if name in config else _default[name])

@@ -1,4 +1,4 @@
-"""The cells of a strided layer."""
+"""The cells of a strided or a generative layer."""
 
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from ...tensor import get_allow_negative_coordinates
 from ...utils.utils import PerAxis, make_ntuple
 from .conv_config import checked
 
-__all__ = ["spdownsample"]
+__all__ = ["spdownsample", "spupsample_generative"]
 
 
 def coarse_cells(
@@ -32,6 +32,20 @@ def _downsampled(
 ) -> Tensor:
     cells = Cells.distinct(sample_first(coords), spacing)[0]
     found = coarse_cells(cells, make_ntuple(size, 3), make_ntuple(stride, 3), make_ntuple(padding, 3), extent, mode)
+    return own_order(found.coordinates)
+
+
+def spupsample_generative(
+    _coords: Tensor,
+    stride: PerAxis = 2,
+    kernel_size: PerAxis = 2,
+    padding: PerAxis = 0,
+    spatial_range: PerAxis | None = None,
+) -> Tensor:
+    """The sorted coordinates that a generative layer writes. `spatial_range` is the result's. `padding` is ignored."""
+    cells = Cells.distinct(sample_first(_coords))[0]
+    extent = None if spatial_range is None else make_ntuple(spatial_range, 4)
+    found = _windows.generated_cells(cells, make_ntuple(kernel_size, 3), make_ntuple(stride, 3), extent)
     return own_order(found.coordinates)
 
 

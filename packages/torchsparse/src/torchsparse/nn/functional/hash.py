@@ -5,7 +5,8 @@ from torch import Tensor
 
 __all__ = ["sphash"]
 
-_FNV_BASIS, _FNV_PRIME = 14695981039346656037 - 2**64, 1099511628211
+_FNV_BASIS = 14695981039346656037 - 2**64
+_FNV_PRIME = 1099511628211
 
 
 def sphash(coords: Tensor, offsets: Tensor | None = None) -> Tensor:

@@ -1,7 +1,7 @@
 """Convolution."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from ..._generation import NEW
 from ...tensor import SparseTensor
 from ...utils.utils import PerAxis, make_ntuple
-from ..functional.conv import convolve, warn_of_dilation
+from ..functional.conv import Layer, convolve, warn_of_dilation
+from ..functional.conv_config import Settings
 
 __all__ = ["Conv3d"]
 
@@ -19,7 +20,7 @@ class _Convolution(nn.Module):
 
     padding: PerAxis = 0
     generative = False
-    _config: dict[str, Any] | None = None
+    _config: Settings | None = None
 
     def __init__(
         self,
@@ -64,8 +65,8 @@ class _Convolution(nn.Module):
 
     def forward_folded(self, input: SparseTensor, kernel: Tensor, bias: Tensor | None, relu: bool) -> SparseTensor:
         """`forward` with other weights, and then a ReLU if asked, for `hypervox.nn.fuse`."""
-        window = self.kernel_size, self.stride, self.padding
-        return convolve(input, kernel, bias, *window, self._config, self.transposed, self.generative, relu)
+        layer = Layer.of(self.kernel_size, self.stride, self.padding, self._config, self.transposed, self.generative)
+        return convolve(input, kernel, bias, layer, relu)
 
     def _sizes(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"
@@ -107,7 +108,7 @@ if TYPE_CHECKING or NEW:
             bias: bool = False,
             transposed: bool = False,
             generative: bool = False,
-            config: dict[str, Any] | None = None,
+            config: Settings | None = None,
         ) -> None:
             if generative and not transposed:
                 raise ValueError("a generative layer must be transposed")

@@ -15,7 +15,8 @@ class SparseCrop(nn.Module):
 
     def __init__(self, coords_min: Sequence[int] | None = None, coords_max: Sequence[int] | None = None) -> None:
         super().__init__()
-        self.coords_min, self.coords_max = coords_min, coords_max
+        self.coords_min = coords_min
+        self.coords_max = coords_max
 
     def forward(self, input: SparseTensor) -> SparseTensor:
         return spcrop(input, self.coords_min, self.coords_max)
