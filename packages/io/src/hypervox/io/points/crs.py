@@ -1,5 +1,6 @@
 """The coordinate reference system of a LAS header, its units, and what they measure on the ground."""
 
+import functools
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +11,7 @@ from .._text import decode
 from .geotiff import geotiff_crs, parsed
 
 if TYPE_CHECKING:
-    from pyproj import CRS
+    from pyproj import CRS, Geod, Transformer
 
 _WKT_RECORD = 2112
 _LARGEST_ANGLE = 400  # a full turn in grads
@@ -63,7 +64,7 @@ def ground_units(crs: str, xyz: np.ndarray) -> tuple[float, float, float]:
     elif system.is_geocentric or any(direction in _VERTICAL for direction in directions[:-1]):
         fault = "is geocentric, so its z does not point up" if system.is_geocentric else "has a z that is not vertical"
     else:
-        east, north, shear = _ground_steps(system, xyz) or (horizontal, horizontal, 0.0)
+        east, north, shear = _ground_steps(crs, xyz) or (horizontal, horizontal, 0.0)
         if shear <= _MAX_SHEAR:
             return east, north, -vertical if directions[-1] == "down" else vertical
         fault = "has x and y that are not at right angles on the ground here"
@@ -84,35 +85,54 @@ def _units(system: "CRS") -> Units:
     return Units(horizontal, sizes.get(True, horizontal))
 
 
-def _ground_steps(system: "CRS", xyz: np.ndarray) -> tuple[float, float, float] | None:
-    """The lengths on the ellipsoid of a unit step in x and of one in y, and their shear; None if they are unknown."""
-    import pyproj
+class _Projection(NamedTuple):
+    """A projection's inverse, and the least and greatest latitude at which it is used."""
 
+    to_angles: "Transformer"
+    ellipsoid: "Geod"
+    south: float
+    north: float
+
+
+def _ground_steps(crs: str, xyz: np.ndarray) -> tuple[float, float, float] | None:
+    """The lengths on the ellipsoid of a unit step in x and of one in y, and their shear; None if they are unknown."""
     sample = xyz[:: len(xyz) // 1000 + 1, :2]
     sample = sample[np.isfinite(sample).all(1)]
-    if not system.is_projected or not len(sample):
+    projection = _projection(crs)
+    if projection is None or not len(sample):
         return None
-    while system.is_compound or system.is_bound:
-        system = system.sub_crs_list[0] if system.is_compound else system.source_crs  # type: ignore[assignment]
     x, y = np.median(sample, axis=0)
-    try:
-        # Degrees from the datum's own meridian, since some datums count in grads.
-        to_angles = pyproj.Transformer.from_crs(system, pyproj.crs.GeographicCRS(datum=system.datum), always_xy=True)
-    except pyproj.exceptions.ProjError:  # PROJ lacks the method, or its inverse
+    longitudes, latitudes = projection.to_angles.transform([x, x + 1, x], [y, y, y + 1])
+    # Points that were moved to the origin seem to lie far from where the projection is used.
+    if not np.isfinite([longitudes, latitudes]).all() or not projection.south <= latitudes[0] <= projection.north:
         return None
-    longitudes, latitudes = to_angles.transform([x, x + 1, x], [y, y, y + 1])
-    ellipsoid = system.get_geod()
-    if ellipsoid is None or not np.isfinite([longitudes, latitudes]).all() or _is_abroad(system, latitudes[0]):
-        return None
-    headings, _, lengths = ellipsoid.inv([longitudes[0]] * 2, [latitudes[0]] * 2, longitudes[1:], latitudes[1:])
+    start = [longitudes[0]] * 2, [latitudes[0]] * 2
+    headings, _, lengths = projection.ellipsoid.inv(*start, longitudes[1:], latitudes[1:])
     if not min(lengths) > 0:
         return None
     return lengths[0], lengths[1], abs(math.cos(math.radians(headings[0] - headings[1])))
 
 
-def _is_abroad(system: "CRS", latitude: float) -> bool:
-    """Whether a place is far from where the projection is used. Points that were moved to the origin seem to be."""
+@functools.lru_cache(maxsize=16)  # PROJ takes as long over this as a small tile takes to read
+def _projection(crs: str) -> _Projection | None:
+    import pyproj
+
+    system = _understood(crs)
+    if not system.is_projected:
+        return None
+    while system.is_compound or system.is_bound:
+        system = system.sub_crs_list[0] if system.is_compound else system.source_crs  # type: ignore[assignment]
+    try:
+        # Degrees from the datum's own meridian, since some datums count in grads.
+        to_angles = pyproj.Transformer.from_crs(system, pyproj.crs.GeographicCRS(datum=system.datum), always_xy=True)
+    except pyproj.exceptions.ProjError:  # PROJ lacks the method, or its inverse
+        return None
+    ellipsoid = system.get_geod()
+    if ellipsoid is None:
+        return None
     area = system.area_of_use
     if area is None and (authority := system.to_authority()):  # the older WKT has no word for the area
         area = system.from_authority(*authority).area_of_use
-    return area is not None and not area.south - _AREA_MARGIN <= latitude <= area.north + _AREA_MARGIN
+    if area is None:
+        return _Projection(to_angles, ellipsoid, -90, 90)
+    return _Projection(to_angles, ellipsoid, area.south - _AREA_MARGIN, area.north + _AREA_MARGIN)

@@ -84,7 +84,8 @@ def geotiff_crs(records: dict[int, bytes], may_be_angles: bool) -> str | None:
     if model == _GEOGRAPHIC_MODEL:
         crs: str | None = _geographic(code)
     else:
-        crs = _planar(code or _esri_wkt(records.get(TEXT_RECORD, b"")), keys)
+        # A geodetic code may be only the base of a projection that is spelt out in a citation.
+        crs = _planar(_epsg(keys, _PROJECTED) or _esri_wkt(records.get(TEXT_RECORD, b"")) or code, keys)
     return _with_heights(crs, keys)
 
 
