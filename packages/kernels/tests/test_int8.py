@@ -19,7 +19,7 @@ IMPLEMENTATIONS = ["reference", *narrow_tiles("int8")]
 
 
 def unit_weights(codes, zeros):
-    """Weights for which a step of the input and of the weight are both 1."""
+    """Weights for which the scales of the input and of the weight are both 1."""
     outputs = torch.tensor([[0.0], [255.0]]).expand(2, codes.shape[2])
     return kernels.Int8Weights(codes, torch.ones(codes.shape[2]), torch.stack([-zeros, 255 - zeros]).float(), outputs)
 
@@ -66,12 +66,14 @@ def test_the_largest_terms_do_not_saturate(name, pair):
     assert torch.equal(found, (features @ codes[0].long()).float())
 
 
+@kernels.defer_int8()
 def chain(cells, features, weights):
     """A norm, a sum, a ReLU and a concatenation between convolutions."""
     forward = kernels.kernel_map(cells, cells, CUBE, (1, 1), False)
     ramp = torch.linspace(0.5, 2, weights[0].shape[2], device=features.device)
     first, second = (kernels.convolution(features, weight, forward) for weight in weights[:2])
     joined = torch.cat([(kernels.batch_norm(first, ramp, ramp, ramp, -ramp) + second).relu(), second], 1)
+    assert (type(joined) is torch.Tensor) == isinstance(weights[0], torch.Tensor)  # In int8 it is still deferred.
     return kernels.convolution(joined, weights[2], forward, bias=ramp[:5])
 
 
@@ -92,7 +94,6 @@ def test_bytes_between_layers_have_the_same_bits_everywhere(name, width):
         expected = chain(cells, features, weights)
     with implementation(name):
         assert torch.equal(chain(cells, features, weights), expected)
-    assert weights[0].was_coded
     exact = chain(cells, features, floats)
     assert (expected - exact).norm() < 0.05 * exact.norm()
 
@@ -103,6 +104,25 @@ def test_values_outside_the_range_are_clipped(name):
     with implementation(name):
         found = kernels.convolution(features, unit_weights(torch.eye(21, dtype=torch.int8)[None], torch.zeros(21)))
     assert found.tolist() == [[0, 255, 255, 0, 0, 2, 4] * 3]
+
+
+@pytest.mark.parametrize("name", IMPLEMENTATIONS)
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([100.25, 0.25], [100, 0]),
+        ([200.25, 0.25], [200.25, 0.25]),
+        ([100.25, -3.0], [100.25, -3]),
+        ([1.25, 0.25], [1.25, 0.25]),
+    ],
+    ids=["within", "above the checked range", "below what a byte holds", "far smaller"],
+)
+def test_a_checked_range_decides_between_int8_and_floats(name, given, expected):
+    extremes = torch.tensor([[0.0, 0.0], [255.0, 255.0]])
+    checked = torch.tensor([[-10.0, -10.0], [200.0, 200.0]])
+    weights = kernels.Int8Weights(torch.eye(2, dtype=torch.int8)[None], torch.ones(2), extremes, extremes, checked)
+    with implementation(name):
+        assert kernels.convolution(torch.tensor([given]), weights).tolist() == [expected]
 
 
 def test_each_instruction_set_has_its_own_tiles():

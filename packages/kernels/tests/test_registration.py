@@ -22,6 +22,7 @@ def samples(backend, rows):
     maps = forward.parts, False, reverse.parts, False
     packed = load_backend(backend).pack_int8(weight.detach().to(torch.int8), torch.ones(2, dtype=torch.int32))
     codes, added, coding = features.detach().abs().byte(), like_output.detach().abs().byte(), torch.rand(2, 4)
+    floats_and_codes = features.detach(), weight.detach().to(torch.int8)
     return {
         "sort_order": (cells,),
         "unique": (cells,),
@@ -32,6 +33,7 @@ def samples(backend, rows):
         "convolution": (features, weight, bias, like_output, True, *maps),
         "weight_gradient": (features, like_output, 3, *maps),
         "int8_convolution": (codes, packed, *torch.rand(2, 4), added, coding, True, coding, *maps[:2]),
+        "int8_checked": (*floats_and_codes, bias.detach(), packed, bias.detach(), *torch.rand(2, 2, 2), *maps[:2]),
         "recode": (added, coding, coding),
         "near_points": (cells[:, 1:].float(), cells[:, 0], None, None, 1.5, 3),
     }

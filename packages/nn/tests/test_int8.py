@@ -123,8 +123,26 @@ def test_version_1_opens():
     state, features, cells, expected = torch.load(Path(__file__).parent / "data" / "int8_v1.pt")
     model = nn.load_int8(Custom(FORWARDS["residual"]), state)
     torch.testing.assert_close(model(nn.SparseTensor(features, cells)).F, expected)
-    with pytest.raises(ValueError, match="has int8 version 2"):
-        nn.load_int8(Custom(None), state | {"a.kernel.int8_version": torch.tensor(2)})
+    with pytest.raises(ValueError, match="has int8 version 3"):
+        nn.load_int8(Custom(None), state | {"a.kernel.int8_version": torch.tensor(3)})
+
+
+def test_version_2_opens_with_its_checked_ranges():
+    state, features, cells, expected = torch.load(Path(__file__).parent / "data" / "int8_v2.pt")
+    model = nn.load_int8(Custom(FORWARDS["residual"]), state)
+    for factor, known in zip((1, 10), expected, strict=True):
+        torch.testing.assert_close(model(nn.SparseTensor(factor * features, cells)).F, known)
+
+
+def test_a_state_brings_its_own_choice_of_clipping():
+    model = warmed(lambda: Custom(FORWARDS["residual"]))
+    x = scan(3).with_features(10 * scan(3).F)
+    checking = converted(model)
+    clipping = converted(model, clip=True)
+    assert error(checking(x), model(x)) < 0.03 and error(clipping(x), model(x)) > 0.3
+    for source, target in ((checking, copy.deepcopy(clipping)), (clipping, copy.deepcopy(checking))):
+        target.load_state_dict(source.state_dict())
+        assert torch.equal(target(x).F, source(x).F)
 
 
 def test_layers_that_it_cannot_take_stay_in_floats():

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from hypervox import kernels
 from hypervox.kernels import cuda
-from hypervox.kernels._values import Ending
+from hypervox.kernels._values import Epilogue
 from hypervox.kernels.cuda import products, runtime, tiles
 
 from . import binaries, driver
@@ -66,8 +66,8 @@ def launch_bytes(rows: int, parts: list[Tensor]) -> None:
     for inputs, outputs in channels_of_each_tile(tiles.int8_tile, torch.int8):
         packed = cuda.pack_int8(torch.zeros(27, inputs, outputs, dtype=torch.int8), torch.zeros(inputs).int())
         codes, coding = cuda.recode(torch.empty(rows, inputs), None, torch.ones(2, inputs)), torch.ones(2, outputs)
-        added = cuda.int8_convolution(codes, packed, Ending(*coding, None, None, False, coding), parts, False)
-        cuda.int8_convolution(codes, packed, Ending(*coding, added, coding, True, None), parts, True)
+        added = cuda.int8_convolution(codes, packed, Epilogue(*coding, None, None, False, coding), parts, False)
+        cuda.int8_convolution(codes, packed, Epilogue(*coding, added, coding, True, None), parts, True)
         for encoding in (coding, None):
             cuda.recode(added, coding, encoding)
 

@@ -10,6 +10,7 @@ from ._values import CellSet, KernelMap, Weights
 from .cpu.instructions import instruction_set, instruction_sets, narrow_instructions, use_instruction_set
 from .cpu.packing import keep_packed
 from .cpu.rows import add, concatenate, relu
+from .int8.deferred import defer_int8
 from .int8.weights import Int8Weights
 from .ops.batch_norm import batch_norm
 from .ops.convolution import convolution
@@ -31,6 +32,7 @@ __all__ = [
     "cell_set",
     "concatenate",
     "convolution",
+    "defer_int8",
     "empty_cache",
     "gather_reduce",
     "generate",

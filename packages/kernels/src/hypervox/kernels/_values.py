@@ -44,8 +44,8 @@ class Norm(NamedTuple):
     total: Callable[[Tensor], object] | None
 
 
-class Ending(NamedTuple):
-    """What becomes of an int8 convolution's sums. The codings are `(2, out)`, as in `recode`."""
+class Epilogue(NamedTuple):
+    """What becomes of an int8 convolution's sums. `decoding` and `encoding` are `(2, out)`, as in `recode`."""
 
     scale: Tensor
     offset: Tensor

@@ -40,6 +40,7 @@ __all__ = [
     "has_global_hooks",
     "has_hooks",
     "make_wrapper_subclass",
+    "mark_constant",
     "member",
     "own_parameters",
     "register_pytree_node",

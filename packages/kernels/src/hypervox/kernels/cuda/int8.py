@@ -1,6 +1,6 @@
 """Convolution of bytes on int8 tensor cores, over the tiles of the floating-point convolution.
 
-Those cores take signed bytes, so the codes are read less 128, and an absent neighbour as the code for 0. What that
+Those cores take signed bytes, so the codes are read less 128, and an absent neighbour as the zero point. What that
 adds for each live offset is known beforehand, and is taken away at the end.
 """
 
@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .. import reference
-from .._values import Ending
+from .._values import Epilogue
 from . import tiles
 from .maps import output_rows, reference_parts
 from .products import stages
@@ -51,7 +51,8 @@ def _recode_kernel(
     BLOCK: tl.constexpr,
 ) -> None:
     place = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    inside, channel = place < rows.to(tl.int64) * channels, place % channels
+    inside = place < rows.to(tl.int64) * channels
+    channel = place % channels
     values = tl.load(values_ptr + place, inside).to(tl.float32)
     if values_ptr.dtype.element_ty == tl.uint8:
         values = values * tl.load(decoding_ptr + channel) + tl.load(decoding_ptr + channels + channel)
@@ -63,7 +64,7 @@ def _int8_kernel(
     codes_ptr: tl.tensor,
     weight_ptr: tl.tensor,
     starts_ptr: tl.tensor,
-    zero_ptr: tl.tensor,
+    zero_point_ptr: tl.tensor,
     order_ptr: tl.tensor,
     neighbours_ptr: tl.tensor,
     live_ptr: tl.tensor,
@@ -87,7 +88,8 @@ def _int8_kernel(
 ) -> None:
     out_blocks: tl.constexpr = (OUT + BLOCK_OUT - 1) // BLOCK_OUT
     chunks: tl.constexpr = (IN + BLOCK_IN - 1) // BLOCK_IN
-    tile, lane = tl.program_id(0) // out_blocks, tl.arange(0, TILE_ROWS)
+    tile = tl.program_id(0) // out_blocks
+    lane = tl.arange(0, TILE_ROWS)
     out_channel = tl.program_id(0) % out_blocks * BLOCK_OUT + tl.arange(0, BLOCK_OUT)[None, :]
     is_output = (out_channel < OUT) | (OUT % BLOCK_OUT == 0)
     position = tile * TILE_ROWS + lane
@@ -98,13 +100,14 @@ def _int8_kernel(
 
     sums = tl.full((TILE_ROWS, BLOCK_OUT), 0, tl.int32)
     for step in range(slots * chunks):
-        slot, in_channel = step // chunks, step % chunks * BLOCK_IN + tl.arange(0, BLOCK_IN)
+        slot = step // chunks
+        in_channel = step % chunks * BLOCK_IN + tl.arange(0, BLOCK_IN)
         is_input = (in_channel < IN) | (IN % BLOCK_IN == 0)
         source = (itself + tl.load(neighbours_ptr + slot * TILE_ROWS + lane, mapped != 0, 0))[:, None]
         gathered = tl.load(
             codes_ptr + source.to(tl.int64) * IN + in_channel[None, :], (source >= 0) & is_input[None, :], 0
         )
-        gathered = tl.where(source >= 0, gathered, tl.load(zero_ptr + in_channel, is_input, 0)[None, :])
+        gathered = tl.where(source >= 0, gathered, tl.load(zero_point_ptr + in_channel, is_input, 0)[None, :])
         offset = tl.load(live_ptr + 1 + slot, mapped != 0, 0)
         matrix = tl.where(mirrored != 0, volume - 1 - offset, offset).to(tl.int64)
         weights_ptr = weight_ptr + (matrix * OUT + out_channel) * IN + in_channel[:, None]
@@ -118,7 +121,8 @@ def _int8_kernel(
 
     inside = (position < rows)[:, None] & is_output
     row = tl.where(mapped != 0, tl.load(order_ptr + position, (position < rows) & (mapped != 0), 0), position)
-    place, is_added = row.to(tl.int64)[:, None] * OUT + out_channel, is_output & (has_residual != 0)
+    place = row.to(tl.int64)[:, None] * OUT + out_channel
+    is_added = is_output & (has_residual != 0)
     shift = tl.load(offset_ptr + out_channel, is_output) + tl.load(decoding_ptr + OUT + out_channel, is_added, 0.0)
     values = (sums + start).to(tl.float32) * tl.load(scale_ptr + out_channel, is_output) + shift
     added = tl.load(residual_ptr + place, inside & is_added, 0).to(tl.float32)
@@ -133,14 +137,14 @@ def _padded(values: Tensor) -> Tensor:
     )
 
 
-def pack_int8(weight: Tensor, zero: Tensor) -> list[Tensor]:
-    """The `(K, out, in)` weight, what each offset's sums start from, and the codes for 0."""
-    starts = -(weight * (zero - 128)[:, None]).sum(1, dtype=torch.int32)
-    padding = (0, -len(zero) % _GROUP)
+def pack_int8(weight: Tensor, zero_point: Tensor) -> list[Tensor]:
+    """The `(K, out, in)` weight, each offset's correction for the zero points, and those."""
+    starts = -(weight * (zero_point - 128)[:, None]).sum(1, dtype=torch.int32)
+    padding = (0, -len(zero_point) % _GROUP)
     return [
         torch.nn.functional.pad(weight.mT, padding).contiguous(),
         starts,
-        torch.nn.functional.pad(zero, padding).byte(),
+        torch.nn.functional.pad(zero_point, padding).byte(),
     ]
 
 
@@ -157,14 +161,16 @@ def recode(values: Tensor, decoding: Tensor | None, encoding: Tensor | None) -> 
 
 
 def int8_convolution(
-    codes: Tensor, weights: Sequence[Tensor], ending: Ending, parts: Sequence[Tensor], mirrored: bool
+    codes: Tensor, weights: Sequence[Tensor], epilogue: Epilogue, parts: Sequence[Tensor], mirrored: bool
 ) -> Tensor:
-    (volume, out_channels, in_channels), device = weights[0].shape, codes.device
-    rows, card = output_rows(parts, codes, volume), card_of(device)
+    volume, out_channels, in_channels = weights[0].shape
+    device = codes.device
+    rows = output_rows(parts, codes, volume)
+    card = card_of(device)
     if card.generation == TURING:  # Triton has no int8 products there.
         plain = [weights[0].mT, weights[2].int()]
-        return reference.int8_convolution(_padded(codes), plain, ending, reference_parts(parts), mirrored)
-    scale, offset, residual, decoding, relu, encoding = ending
+        return reference.int8_convolution(_padded(codes), plain, epilogue, reference_parts(parts), mirrored)
+    scale, offset, residual, decoding, relu, encoding = epilogue
     out = codes.new_empty(rows, out_channels, dtype=torch.float32 if encoding is None else torch.uint8)
     tile = tiles.int8_tile(in_channels, out_channels)
     launch(

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._values import Ending
+from .._values import Epilogue
 from .convolution import convolution
 
 
-def pack_int8(weight: Tensor, zero: Tensor) -> list[Tensor]:
-    """The int8 `(K, in, out)` weight and each input channel's int32 code for 0, in the back end's layout."""
-    return [weight, zero]
+def pack_int8(weight: Tensor, zero_point: Tensor) -> list[Tensor]:
+    """The int8 `(K, in, out)` weight and each input channel's int32 zero point, in the back end's layout."""
+    return [weight, zero_point]
 
 
 def recode(values: Tensor, decoding: Tensor | None, encoding: Tensor | None) -> Tensor:
@@ -22,11 +22,11 @@ def recode(values: Tensor, decoding: Tensor | None, encoding: Tensor | None) -> 
 
 
 def int8_convolution(
-    codes: Tensor, packed: Sequence[Tensor], ending: Ending, parts: Sequence[Tensor], mirrored: bool
+    codes: Tensor, packed: Sequence[Tensor], epilogue: Epilogue, parts: Sequence[Tensor], mirrored: bool
 ) -> Tensor:
-    weight, zero = packed
-    sums = convolution((codes - zero).double(), weight.double(), None, None, False, parts, mirrored).float()
-    scale, offset, residual, decoding, relu, encoding = ending
+    weight, zero_point = packed
+    sums = convolution((codes - zero_point).double(), weight.double(), None, None, False, parts, mirrored).float()
+    scale, offset, residual, decoding, relu, encoding = epilogue
     if residual is None or decoding is None:
         out = sums * scale + offset
     else:

@@ -50,16 +50,14 @@ class _FusedSequential(Mixin):
         return input
 
 
-def foldable_copy(model: _Model) -> _Model:
-    """`fuse`, but that each convolution's weights are folded when it is first called."""
-    fused = copy.deepcopy(model).eval().requires_grad_(False)
-    for module in fused.modules():
+def allow_folding(model: nn.Module) -> None:
+    """Let a model's containers and blocks take folded steps. Each convolution is folded when it is first called."""
+    for module in model.modules():
         if hasattr(module, "forward_folded"):
             vars(module)["fold_cache"] = FoldCache()
         is_sequence = isinstance(module, nn.Sequential) and inherits_forward(type(module), nn.Sequential)
         if is_sequence and any(hasattr(layer, "forward_folded") for layer in module.children()):
             add_mixin(module, _FusedSequential)
-    return fused
 
 
 def fuse(model: _Model) -> _Model:
@@ -77,7 +75,8 @@ def fuse(model: _Model) -> _Model:
     >>> list(fuse(block).state_dict()) == list(block.state_dict())
     True
     """
-    fused = foldable_copy(model)
+    fused = copy.deepcopy(model).eval().requires_grad_(False)
+    allow_folding(fused)
     for module in fused.modules():
         if (layers := getattr(module, "foldable_layers", None)) is not None:
             steps(layers())  # This fills the caches, so that the first call is as quick as the rest.

@@ -25,7 +25,8 @@ class Scorer:
     def __init__(self, model: Model, views: int, precision: str, device: torch.device) -> None:
         self._network = copy.deepcopy(model.network).eval()
         if precision == "int8":
-            self._network.backbone = nn.to_int8(self._network.backbone.cpu(), examples(model.features))
+            # The inputs are bounded, and with clipping a point's scores do not depend on the rest of its block.
+            self._network.backbone = nn.to_int8(self._network.backbone.cpu(), examples(model.features), clip=True)
         else:
             self._network.backbone = nn.fuse(self._network.backbone)
         self._network.to(device).requires_grad_(False)
