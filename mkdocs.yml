@@ -13,6 +13,7 @@ nav:
       - Attention, points and spikes: layers.md
       - Writing a layer: topology.md
       - PyTorch: pytorch.md
+      - Faster inference: inference.md
       - Deployment: deployment.md
       - CUDA: cuda.md
   - Migration:
