@@ -142,7 +142,7 @@ class PerSample(OnTensors):
 
 def test_what_onnx_cannot_hold_is_refused_by_name(tmp_path):
     (model, inputs), path = build("second"), tmp_path / "model.onnx"
-    with pytest.raises(NotImplementedError, match="hypervox::recode"):
+    with pytest.raises(NotImplementedError, match="hypervox::int8_checked"):
         nn.to_onnx(nn.to_int8(model, [inputs(50)]), inputs(50), path)
     with pytest.raises(NotImplementedError, match="decomposed_features"):
         nn.to_onnx(PerSample(), inputs(50), path)
