@@ -1,6 +1,5 @@
 """Fixtures for every package's tests."""
 
-import importlib.util
 from pathlib import Path
 
 import pytest
@@ -10,16 +9,7 @@ def pytest_addoption(parser):
     default = Path(__file__).resolve().parents[1] / "shared" / "data"
     parser.addoption("--real-data", type=Path, default=default, help="folder of public scans and recordings")
     parser.addoption("--cards", default="sm_90", help="those that tests/cards compiles for, with commas between")
-    parser.addoption("--without-front-ends", action="store_true", help="refuse to run if a front end can be imported")
-
-
-def pytest_configure(config):
-    if config.getoption("--without-front-ends"):
-        from tools.workspace import packages
-
-        front_ends = [package.module for package in packages() if package.is_front_end]
-        if found := list(filter(importlib.util.find_spec, front_ends)):
-            raise pytest.UsageError(f"--without-front-ends, but this environment has {', '.join(found)}")
+    parser.addoption("--workflows-on-cpu", action="store_true", help="run tests/gpu/test_workflows.py with no GPU")
 
 
 @pytest.fixture(scope="session")

@@ -35,7 +35,7 @@ CARDS = "sm_75,sm_80,sm_86,sm_89,sm_90"
 CARDS_BY_TRITON = {"3.2.0": CARDS, "3.9.0": f"{CARDS},sm_100,sm_120,gfx942"}  # 3.2 came with the oldest torch.
 DIST = ROOT / "dist"
 PREPARED = ["build", "libraries"]
-ENGINE = ["packages/kernels", "packages/nn"]
+KERNELS_AND_NN = ["packages/kernels", "packages/nn"]
 ORDINARY = ["-m", "not triton and not install and not peers"]
 # Sessions share the cores, and a thread that spins while it waits for one makes tests many times slower.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
@@ -57,8 +57,8 @@ def borrow_libraries(session: nox.Session) -> None:
     (site_packages(own) / "libraries.pth").write_text(str(site_packages(own.with_name("libraries"))))
 
 
-def wheels(folder: Path = DIST, *, front_ends: bool = True) -> list[Path]:
-    names = [package.name.replace("-", "_") for package in packages() if front_ends or not package.is_front_end]
+def wheels(folder: Path = DIST) -> list[Path]:
+    names = [package.name.replace("-", "_") for package in packages()]
     return [wheel for name in names for wheel in folder.rglob(f"{name}-*.whl")]
 
 
@@ -112,9 +112,13 @@ def libraries(session: nox.Session) -> None:
 
 @nox.session(requires=PREPARED, allow_parallel=True)
 def tests(session: nox.Session) -> None:
-    """Run the tests that `engine` does not, the docstrings' examples and the manual's code, on the wheels."""
+    """Run the tests, the docstrings' examples and the manual's code, on the wheels."""
     prepare(session, *group("test", "runtime"))
-    session.run("pytest", *ORDINARY, *(session.posargs or [f"--ignore={path}" for path in ENGINE]), env=ONE_THREAD)
+    if session.posargs:
+        session.run("pytest", *ORDINARY, *session.posargs, env=TWO_THREADS)
+        return
+    session.run("pytest", *ORDINARY, *KERNELS_AND_NN, env=TWO_THREADS)  # A race in a kernel shows only with threads.
+    session.run("pytest", *ORDINARY, *(f"--ignore={path}" for path in KERNELS_AND_NN), env=ONE_THREAD)
 
 
 @nox.session(requires=PREPARED, allow_parallel=True)
@@ -142,13 +146,6 @@ def install(session: nox.Session) -> None:
     session.run("pytest", "tests/test_install.py", *session.posargs, env=ONE_THREAD)
 
 
-@nox.session(requires=PREPARED, allow_parallel=True)
-def engine(session: nox.Session) -> None:
-    """Test `kernels` and `nn` on two threads, with no front end installed: importing one changes `nn`'s classes."""
-    prepare(session, *group("test"), chosen=wheels(front_ends=False))
-    session.run("pytest", *ORDINARY, "--without-front-ends", *(session.posargs or ENGINE), env=TWO_THREADS)
-
-
 @nox.session(requires=["build"], allow_parallel=True, python=False)
 def oldest_torch(session: nox.Session) -> None:
     """Test `kernels` and `nn` under the oldest torch that they accept. Needs micromamba, mamba or conda."""
@@ -158,10 +155,10 @@ def oldest_torch(session: nox.Session) -> None:
     wanted = ["python={}.{}".format(*sys.version_info), OLDEST_TORCH, "numpy", "pip"]
     python = conda_environment(session, name, *wanted) / "bin" / "python"
     session.run(python, "-m", "pip", "install", *group("test"), silent=True)
-    install_wheels(session, wheels(front_ends=False), python)
+    install_wheels(session, wheels(), python)
     for name in ("DYNAMIC_OUTPUT_SHAPE_OPS", "SCALAR_OUTPUTS"):  # Later versions take `fullgraph=True` to imply both.
         session.env[f"TORCHDYNAMO_CAPTURE_{name}"] = "1"
-    session.run(python, "-m", "pytest", *ORDINARY, "--without-front-ends", *(session.posargs or ENGINE), env=ONE_THREAD)
+    session.run(python, "-m", "pytest", *ORDINARY, *(session.posargs or KERNELS_AND_NN), env=ONE_THREAD)
 
 
 @nox.session(requires=["libraries"], allow_parallel=True)
@@ -197,9 +194,24 @@ def demo(session: nox.Session) -> None:
 
 @nox.session(default=False, requires=PREPARED)
 def bench(session: nox.Session) -> None:
-    """Measure speed and memory beside the peers."""
+    """Time MinkUNet18 on the CPU, beside the real spconv and MinkowskiEngine."""
     prepare(session, SPCONV, chosen=sorted(DIST.glob("*.whl")))  # Not the extras: ours would overwrite the real spconv.
-    session.run("python", "benchmarks/compare.py", *session.posargs)
+    session.run("python", "-m", "benchmarks", "peers", *session.posargs)
+
+
+@nox.session(default=False, requires=PREPARED)
+def gpu(session: nox.Session) -> None:
+    """Test on a GPU and race the real spconv, into build/gpu. With no GPU: `nox -s gpu -- --rehearse`."""
+    prepare(session, *group("test", "runtime"), "pytest-xdist")
+    work = session.cache_dir.resolve() / "gpu"
+    if any(argument.startswith("--rehearse") for argument in session.posargs):
+        # Outside the environment, so that a later run on a GPU still finds the Triton that came with torch.
+        interpreter = work / "interpreter"
+        session.install("--no-compile", "--upgrade", f"--target={interpreter}", *INTERPRETER)
+        session.env["PYTHONPATH"] = str(interpreter)
+    session.run(
+        "python", "-m", "benchmarks", "gpu", "--installed", f"--work={work}", "--seconds=3600", *session.posargs
+    )
 
 
 @nox.session(default=False, requires=PREPARED)
@@ -232,7 +244,7 @@ def other_torch(session: nox.Session) -> None:
     version, *arguments = session.posargs or ["2.14.1"]
     session.install("--no-compile", f"torch=={version}", *third_party_requirements(), *group("test"))
     install_wheels(session, wheels())
-    session.run("pytest", *ORDINARY, *(arguments or ENGINE))
+    session.run("pytest", *ORDINARY, *(arguments or KERNELS_AND_NN))
 
 
 @nox.session(default=False, requires=["libraries"])

@@ -1,0 +1,1 @@
+"""The run on a GPU, which README.md describes. It has not been run on one."""

@@ -1,0 +1,1 @@
+"""The work that the host does for a GPU, measured without one."""

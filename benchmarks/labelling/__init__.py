@@ -1,0 +1,1 @@
+"""Training and labelling with the `hypervox` command."""

@@ -1,0 +1,1 @@
+"""Quantization, searches and superpoints."""
