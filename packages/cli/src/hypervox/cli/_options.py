@@ -82,7 +82,7 @@ def codes(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError(f"must be whole numbers, such as 9,17, not {text!r}") from None
 
 
-def add_columns(parser: argparse._ActionsContainer) -> None:
+def add_columns(parser: Any) -> None:
     parser.add_argument(
         "--columns",
         type=lambda text: int(text) if text.isdecimal() else [name.strip() for name in text.split(",")],
