@@ -26,9 +26,9 @@ def test_each_version_gives_its_recorded_scores(run, version):
     checkpoint, points = SAMPLES / f"checkpoint_v{version}.pt", SAMPLES / f"scores_v{version}.csv"
     model, expected = segment.Model.load(checkpoint), io.read_points(points).fields["scores"]
     (records,) = Intake(segment.Scan(points), model)
-    features = model.features.of_points(records["position"], records["fields"])
+    inputs = model.features.of_samples([records["position"]], [records["fields"]], [np.empty((0, 3))])
     scorer = Scorer(model, 1, "float32", torch.device("cpu"))
-    (scores,) = scorer.scores(records["position"], features, records["row"])
+    (scores,) = scorer.scores(inputs, np.ones(len(records), bool), records["row"])
     np.testing.assert_allclose(scores, expected, atol=1e-3)
 
     run("predict", checkpoint, points, "--out=out.csv", "--device=cpu")

@@ -89,5 +89,10 @@ def test_samples_that_are_done_together_get_the_features_of_each_alone():
     random, features = np.random.default_rng(0), segment.Model.load("aerial").features
     positions = [random.uniform(0, 30, (count, 3)) for count in (700, 1, 333)]
     encoded = [random.random((len(part), features.field_channels), np.float32) for part in positions]
-    for found, *sample in zip(features.of_samples(positions, encoded), positions, encoded, strict=True):
-        assert np.array_equal(found, features.of_points(*sample))
+    context = [random.uniform(-90, 90, (count, 3)) for count in (0, 50, 400)]
+    together = features.of_samples(positions, encoded, context)
+    alone = [
+        features.of_samples(*([part] for part in sample)) for sample in zip(positions, encoded, context, strict=True)
+    ]
+    for name in ("voxels", "points", "heights"):
+        assert torch.equal(getattr(together, name), torch.cat([getattr(inputs, name) for inputs in alone]))

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from hypervox import io, segment
-from hypervox.segment.inputs.features import network_input
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -24,10 +23,8 @@ def answers(cloud):
 def one_pass(model, cloud):
     positions, features = cloud.xyz / 0.5, model.features
     encoded = features.encoded(features.read(cloud, slice(None)), len(cloud))
-    voxels, inputs, points = network_input(positions, features.of_points(positions, encoded))
     with torch.no_grad():
-        parts = np.pad(voxels.coordinates, ((0, 0), (1, 0))), inputs, voxels.inverse, points
-        return model.network.eval()(*map(torch.from_numpy, parts))
+        return model.network.eval()(*features.of_samples([positions], [encoded], [positions[:0]])[:4])
 
 
 @pytest.fixture(scope="module")

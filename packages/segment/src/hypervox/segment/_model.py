@@ -61,6 +61,10 @@ class Model:
         """The version of its file, which a model keeps through resuming and fine-tuning."""
         return self.recipe.version
 
+    def codes_for(self, classes: torch.Tensor, heights: torch.Tensor) -> torch.Tensor:
+        """The int64 code to write for each point, from the number of its class and its height in `Inputs`."""
+        return classes.new_tensor([codes[0] for codes in self.classes.codes]).index_select(0, classes)
+
     def description(self) -> dict[str, Any]:
         """The inputs and the outputs, as plain values."""
         classes = self.classes

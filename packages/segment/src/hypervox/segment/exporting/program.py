@@ -13,9 +13,10 @@ from hypervox.kernels import internals
 
 from .._model import Model
 from ..data.destinations import check_outputs
-from ..inputs.features import Features, Field, place_in_voxel
+from ..inputs.features import Features, Field
 from ..inputs.fields import INTENSITY, RETURN_FIELDS, other_returns
 from ..inputs.grid import ALIGNMENT, MAX_EXTENT
+from ..inputs.voxels import Points
 
 VERSION = 1  # Of the file's inputs, outputs and metadata.
 
@@ -37,10 +38,10 @@ class Program(torch.nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.network = model.network
+        self.codes_for = model.codes_for
         self.features = model.features
         # Tensors, since the exporter would round Python's numbers to float32.
         self.voxel_size = torch.tensor([model.voxel_size], dtype=torch.float64)
-        self.codes = torch.tensor([codes[0] for codes in model.classes.codes])
 
     def forward(self, xyz: Tensor, fields: Tensor) -> dict[str, Tensor]:
         positions = xyz / self.voxel_size
@@ -55,12 +56,9 @@ class Program(torch.nn.Module):
             if _is_returns(self.features, field):
                 columns = torch.stack(other_returns(*columns.unbind(1)), 1).float()
             encoded.append(self.features.encode(field, columns))
-        parts = self.features.in_context(positions, cells[:, :3], encoded)
-        points = torch.cat([*parts, place_in_voxel(positions)], 1)
-        inputs = torch.nn.functional.pad(points, (0, 1), value=1.0)
-        voxels = nn.SparseTensor(inputs, cells, quantization_mode=nn.SparseTensorQuantizationMode.UNWEIGHTED_AVERAGE)
-        scores = self.network.score(self.network.backbone(voxels).F, voxels.inverse_mapping, points)
-        return {"codes": self.codes[scores.argmax(1)], "scores": scores}
+        inputs = self.features.inputs(Points(positions, cells), encoded, Points(positions[:0], cells[:0]))
+        scores = self.network(inputs.cells, inputs.voxels, inputs.voxel_of_point, inputs.points)
+        return {"codes": self.codes_for(scores.argmax(1), inputs.heights), "scores": scores}
 
 
 def export(model: Model | str | os.PathLike[str], out: str | os.PathLike[str]) -> list[str]:

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hypervox import io, quantize
+from hypervox import io
 
 from . import terrain
 from .columns import Columns, column_levels
 from .contrast import contrast
 from .fields import HEIGHT, INTENSITY, RETURNS, columns_of, has_feature
-from .grid import ALIGNMENT, local_cells
+from .grid import ALIGNMENT
+from .voxels import Inputs, Points, averaged, on_one_grid, stacked
 
 _MAX_DEVIATIONS = 8
 # Each height is resolved to about a half of the inverse of its factor, and arcsinh still holds a tower.
@@ -83,6 +84,14 @@ class Features:
         """How far past an aligned edge points are needed, for the features to be right as far as `overlap`."""
         return -(-overlap // ALIGNMENT) * ALIGNMENT + ALIGNMENT + terrain.PIT_REACH
 
+    def reach(self, overlap: int) -> int:
+        """As `margin`, but for the points that `context_rows` picks."""
+        return self.margin(overlap)
+
+    def context_rows(self, positions: np.ndarray) -> np.ndarray:
+        """The rows that matter from beyond the margin. Adding others, or repeating them, changes no feature."""
+        return np.empty(0, np.int64)
+
     def read(self, cloud: io.PointCloud, rows: np.ndarray | slice) -> list[np.ndarray]:
         """Each field's columns, as stored."""
         parts = []
@@ -105,15 +114,20 @@ class Features:
             return columns.abs().sqrt() * columns.sign()
         return 2 * columns
 
-    def in_context(self, positions: Tensor, cells: Tensor, encoded: Sequence[Tensor]) -> list[Tensor]:
-        """The `(N, ...)` features, from each field's encoded columns and from the points' surroundings.
+    def inputs(self, points: Points, encoded: Sequence[Tensor], context: Points) -> Inputs:
+        """What the network takes.
 
         Args:
-            positions: float64 `(N, 3)`, in voxels.
-            cells: int32 `(N, 3)`: each point's sample, and its cell in x and y from an aligned corner.
+            points: Those that get features.
             encoded: What `encode` gave for each field.
+            context: Further points round them, on the same grid.
         """
-        levels = column_levels(cells, self.COLUMN_SIDES)
+        return averaged(points, self.in_context(points, encoded))
+
+    def in_context(self, points: Points, encoded: Sequence[Tensor]) -> list[Tensor]:
+        """The `(N, ...)` features, from each field's encoded columns and from the points' surroundings."""
+        positions = points.positions
+        levels = column_levels(points.cells[:, :3], self.COLUMN_SIDES)
         parts = []
         for field, columns in zip(self.fields, encoded, strict=True):
             is_relative = field.name == INTENSITY and not self.is_standardised(field)
@@ -132,16 +146,19 @@ class Features:
         pairs = zip(self.fields, parts, strict=True)
         return _joined([self.encode(field, torch.from_numpy(part)) for field, part in pairs], count)
 
-    def of_points(self, positions: np.ndarray, encoded: np.ndarray) -> np.ndarray:
-        """`in_context` for arrays, side by side."""
-        return self.of_samples([positions], [encoded])[0]
+    def of_samples(
+        self,
+        positions: Sequence[np.ndarray],
+        encoded: Sequence[np.ndarray],
+        context: Sequence[np.ndarray],
+        device: torch.device | str = "cpu",
+    ) -> Inputs:
+        """`inputs` for the arrays of each of several samples. Small ones are done much sooner together."""
+        points, far = on_one_grid(positions, context, device=device)
+        return self.inputs(points, self.by_field(stacked(encoded).to(device)), far)
 
-    def of_samples(self, positions: Sequence[np.ndarray], encoded: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """`of_points` for each of several samples. Small ones are done much sooner together than one by one."""
-        cells = torch.from_numpy(quantize.batch_coordinates([local_cells(part[:, :2]) for part in positions]))
-        fields = _stacked(encoded)
-        parts = self.in_context(_stacked(positions), cells, [fields[:, span] for _, span in self.spans])
-        return np.split(_joined(parts, len(cells)), np.cumsum([len(part) for part in positions])[:-1])
+    def by_field(self, columns: Tensor) -> list[Tensor]:
+        return [columns[:, span] for _, span in self.spans]
 
 
 def _arcsinh(values: Tensor) -> Tensor:
@@ -149,25 +166,5 @@ def _arcsinh(values: Tensor) -> Tensor:
     return values.square().add_(1).sqrt_().add_(values.abs()).log_().mul_(values.sign())
 
 
-def _stacked(samples: Sequence[np.ndarray]) -> Tensor:
-    """A `(N, C)` copy with each column contiguous. Torch cannot take the strides of a record's field as they are."""
-    result = np.empty((sum(map(len, samples)), samples[0].shape[1]), samples[0].dtype, order="F")
-    return torch.from_numpy(np.concatenate(samples, out=result))
-
-
 def _joined(parts: list[Tensor], count: int) -> np.ndarray:
     return np.concatenate([np.empty((count, 0), np.float32), *(part.numpy() for part in parts)], axis=1)
-
-
-def place_in_voxel(positions: Tensor) -> Tensor:
-    """From -1 to 1 along each axis."""
-    return (positions - positions.floor()).float() * 2 - 1
-
-
-def network_input(positions: np.ndarray, features: np.ndarray) -> tuple[quantize.Voxels, np.ndarray, np.ndarray]:
-    """The voxels; their points' mean inputs and a constant; and the points' inputs, which end with their places."""
-    of_points = np.concatenate(
-        [features, place_in_voxel(torch.from_numpy(np.ascontiguousarray(positions))).numpy()], axis=1
-    )
-    voxels = quantize.voxelize(local_cells(positions), 1, of_points)
-    return voxels, np.concatenate([voxels.features, np.ones((len(voxels), 1), np.float32)], axis=1), of_points

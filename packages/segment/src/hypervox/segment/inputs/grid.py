@@ -18,16 +18,24 @@ def in_voxels(xyz: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return xyz / edges
 
 
+def corner_of(*parts: np.ndarray) -> list[float]:
+    """The corner of the coarsest grid that lies just below all these positions."""
+    corner = []
+    for axis in range(parts[0].shape[1]):
+        least = min(part[:, axis].min(initial=np.inf) for part in parts) // ALIGNMENT * ALIGNMENT
+        span = np.floor(max(part[:, axis].max(initial=-np.inf) for part in parts)) - least
+        if span > MAX_EXTENT:
+            raise ValueError(
+                f"the coordinates are out of range: {'xyz'[axis]} spans {span:.3g} voxels, "
+                f"and the limit is {MAX_EXTENT:.3g}; remove stray points, or use larger voxels"
+            )
+        corner.append(float(least))
+    return corner
+
+
 def local_cells(positions: np.ndarray) -> np.ndarray:
     """int32 cells, counted from an aligned corner near the points."""
     cells = np.empty(positions.shape, np.int32)
-    for axis, values in enumerate(positions.T):
-        values = np.floor(values)
-        values -= values.min() // ALIGNMENT * ALIGNMENT
-        if values.max() > MAX_EXTENT:
-            raise ValueError(
-                f"the coordinates are out of range: {'xyz'[axis]} spans {values.max():.3g} voxels, "
-                f"and the limit is {MAX_EXTENT:.3g}; remove stray points, or use larger voxels"
-            )
-        cells[:, axis] = values
+    for axis, least in enumerate(corner_of(positions)):
+        cells[:, axis] = np.floor(positions[:, axis]) - least
     return cells

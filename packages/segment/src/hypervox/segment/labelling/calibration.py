@@ -7,12 +7,11 @@ That suffices because a network's inputs are bounded and standardised, whatever 
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
-from hypervox import nn, quantize
+from hypervox import nn
 
 from ..data.synthetic import synthetic_scene
-from ..inputs.features import Features, network_input
+from ..inputs.features import Features
 from ..inputs.fields import INTENSITY
 
 # A scene's side in metres, its points to the square metre, and the voxel: tall, middling and sparse things.
@@ -30,6 +29,5 @@ def examples(features: Features) -> Iterator[nn.SparseTensor]:
             if field.name != INTENSITY and not features.is_standardised(field):
                 encoded[:, span] = 2 * (encoded[:, span] > 0.5)
         positions = scene.xyz / voxel
-        voxels, inputs, _ = network_input(positions, features.of_points(positions, encoded))
-        cells = quantize.batch_coordinates([voxels.coordinates])
-        yield nn.SparseTensor(torch.from_numpy(inputs), torch.from_numpy(cells))
+        inputs = features.of_samples([positions], [encoded], [positions[:0]])
+        yield nn.SparseTensor(inputs.voxels, inputs.cells)

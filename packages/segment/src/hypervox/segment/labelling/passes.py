@@ -11,7 +11,7 @@ from hypervox import io
 from .._messages import naming, progress_bar
 from .._model import Model
 from ..data.classes import IGNORED
-from ..data.scans import Scan
+from ..data.scans import Scan, selection
 from ..data.spill import Scratch, Spill
 from .blocks import Blocks
 from .intake import Intake
@@ -37,18 +37,17 @@ class Passes:
 
     def over(self, scans: Sequence[Scan], targets: Sequence[int]) -> Iterator[tuple[int, Answers]]:
         """Each target's number and answers. All the scans may lend context."""
-        margin = self.model.features.margin(self.overlap)
         join = self.model.recipe.automatic_join if self.join == "auto" else self.join
         joined = () if join == "never" else scans
         with Scratch(self.scratch) as scratch:
-            tiles = Tiles(joined, targets, self.model, margin, self.join == "always", scratch, self.progress)
+            tiles = Tiles(joined, targets, self.model, self.overlap, self.join == "always", scratch, self.progress)
             for number in targets:
-                yield number, self._answers(scans[number], tiles, number, margin)
+                yield number, self._answers(scans[number], tiles, number)
 
-    def _answers(self, scan: Scan, tiles: Tiles, number: int, margin: int) -> Answers:
+    def _answers(self, scan: Scan, tiles: Tiles, number: int) -> Answers:
         name = scan.path.name if scan.path else scan
         with naming(scan), Scratch(self.scratch) as scratch:
-            blocks = Blocks(scratch, self.block_size, margin, self.model.features.field_channels)
+            blocks = Blocks(scratch, self.block_size, self.overlap, self.model.features)
             for records in tiles.lent_to(number, earlier=True):
                 blocks.add(records, borrowed=True)
             with progress_bar(f"reading {name}", None, "points", shown=self.progress) as bar:
@@ -74,13 +73,17 @@ class Passes:
                     bar.update(len(cloud))
 
     def _label_block(self, records: np.ndarray, outside: np.ndarray) -> np.ndarray:
-        features = self.model.features.of_points(records["position"], records["fields"])
-        seen = np.flatnonzero(outside <= self.overlap)
-        own = np.flatnonzero((outside[seen] == 0) & (records["row"][seen] >= 0))
+        features = self.model.features
+        is_near = outside <= features.margin(self.overlap)
+        context = records["position"][~is_near]
+        records = records[selection(is_near)]
+        outside = outside[is_near]
+        inputs = features.of_samples([records["position"]], [records["fields"]], [context], self.scorer.device)
+        own = np.flatnonzero((outside == 0) & (records["row"] >= 0))
         found = np.empty(len(own), _ANSWER)
         start = 0
-        found["row"] = records["row"][seen[own]]
-        for scores in self.scorer.scores(records["position"][seen], features.take(seen, 0), own):
+        found["row"] = records["row"][own]
+        for scores in self.scorer.scores(inputs, outside <= self.overlap, own):
             part = found[start : start + len(scores)]
             start += len(scores)
             by_class = np.ascontiguousarray(scores.T)

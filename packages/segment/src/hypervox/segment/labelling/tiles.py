@@ -19,7 +19,7 @@ _SAME_PLACE = 0.5
 
 
 class Tiles:
-    """Reads the scans, and keeps on disk the points within `margin` voxels of each of the `targets`.
+    """Reads the scans, and keeps on disk the points that each of the `targets` needs for `overlap` voxels of context.
 
     Unless `always`, scans lend only within one CRS, and not if they show the same place; `.bin` scans, which are in
     their sensor's frame, never do.
@@ -30,7 +30,7 @@ class Tiles:
         scans: Sequence[Scan],
         targets: Sequence[int],
         model: Model,
-        margin: int,
+        overlap: int,
         always: bool,
         scratch: Scratch,
         progress: bool,
@@ -45,9 +45,11 @@ class Tiles:
         if len(tiles) < 2:
             return
         self._measure(scans, tiles, model, progress)
+        reach = model.features.reach(overlap)
+        ring = reach - model.features.margin(overlap)  # where only the context rows are needed
         with np.errstate(invalid="ignore"):  # an empty scan reaches nowhere
-            near_low = self._low // ALIGNMENT * ALIGNMENT - margin
-            near_high = (self._high // ALIGNMENT + 1) * ALIGNMENT + margin
+            near_low = self._low // ALIGNMENT * ALIGNMENT - reach
+            near_high = (self._high // ALIGNMENT + 1) * ALIGNMENT + reach
         borrowers: dict[int, list[int]] = {}
         for target in targets:
             lends = ((self._low < near_high[target]) & (self._high >= near_low[target])).all(1)
@@ -61,8 +63,10 @@ class Tiles:
                 for records in Intake(scans[lender], model):
                     records["row"] = BORROWED
                     plan = records["position"][:, :2]
+                    inset = np.full((len(records), 1), ring)
+                    inset[model.features.context_rows(records["position"])] = 0
                     for target in borrowers[lender]:
-                        is_near = ((plan >= near_low[target]) & (plan < near_high[target])).all(1)
+                        is_near = ((plan >= near_low[target] + inset) & (plan < near_high[target] - inset)).all(1)
                         self._lent.add_to((target, lender), records[is_near])
                 bar.update()
 

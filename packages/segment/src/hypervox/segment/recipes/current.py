@@ -1,6 +1,7 @@
 """The recipe of the models that `train` makes."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +12,8 @@ from hypervox import io
 from .._networks import PointSegmenter, Segmenter
 from ..data.classes import IGNORED, Classes
 from ..data.units import ScanUnits
-from ..inputs.features import Features, network_input
+from ..inputs.features import Features
+from ..inputs.voxels import Inputs
 from ..training import augmentation
 from ..training.patches import Patches
 from ..training.settings import Settings
@@ -78,8 +80,9 @@ class Recipe:
         if not randoms:
             return []
         positions, encoded, kinds = zip(*(_drawn(data, settings, random) for random in randoms), strict=True)
-        features = data.features.of_samples(positions, encoded)
-        return [_scored(data, *sample) for sample in zip(positions, features, kinds, randoms, strict=True)]
+        inputs = data.features.of_samples(positions, encoded, [part[:0] for part in positions])
+        samples = by_sample(inputs, [len(part) for part in positions])
+        return [_scored(data, *sample) for sample in zip(samples, kinds, randoms, strict=True)]
 
     def loss(self, cross_entropy: torch.Tensor, soft_iou_loss: torch.Tensor) -> torch.Tensor:
         return cross_entropy + soft_iou_loss
@@ -101,13 +104,20 @@ def _drawn(data: Examples, settings: Settings, random: np.random.Generator) -> S
     return positions, encoded, kinds
 
 
-def _scored(
-    data: Examples, positions: np.ndarray, features: np.ndarray, kinds: np.ndarray, random: np.random.Generator
-) -> Crop:
-    voxels, inputs, points = network_input(positions, features)
+def by_sample(inputs: Inputs, sizes: Sequence[int]) -> Iterator[list[np.ndarray]]:
+    """The cells, the voxels' features, each point's voxel and the points' features, for samples of so many points."""
+    cells, voxels, voxel_of_point, points, _ = (part.numpy() for part in inputs)
+    for start, stop in itertools.pairwise(np.cumsum([0, *sizes])):
+        own = voxel_of_point[start:stop]
+        rows = slice(own[0], own.max() + 1)
+        yield [cells[rows, 1:], voxels[rows], own - own[0], points[start:stop]]
+
+
+def _scored(data: Examples, sample: list[np.ndarray], kinds: np.ndarray, random: np.random.Generator) -> Crop:
+    cells, voxels, voxel_of_point, points = sample
     # Points of one voxel teach much the same, so about one for each is scored.
     scored = np.flatnonzero(kinds != IGNORED)
     scored = scored[random.random(len(scored)) * len(scored) < len(voxels)]
     votes = (data.class_of_kind[kinds[scored], None] == np.arange(data.sizes.shape[1])).astype(np.float32)
     weights = data.weights[kinds[scored]].astype(np.float32)
-    return Crop(voxels.coordinates, inputs, voxels.inverse[scored], points.take(scored, 0), votes, weights)
+    return Crop(cells, voxels, voxel_of_point[scored], points.take(scored, 0), votes, weights)

@@ -14,10 +14,11 @@ from .._networks import Segmenter, build_network
 from ..data.classes import IGNORED, Classes
 from ..data.units import ScanUnits
 from ..inputs.columns import Columns
-from ..inputs.features import Features, Field, network_input
+from ..inputs.features import Features, Field
+from ..inputs.voxels import averaged, on_one_grid, stacked
 from ..training import augmentation
 from ..training.settings import Settings
-from .current import Crop, Examples, Recipe
+from .current import Crop, Examples, Recipe, by_sample
 
 # The sides, in voxels, of the columns in which low points are sought.
 SIDES = (2, 8, 16)
@@ -89,7 +90,9 @@ class Version1(Recipe):
         return np.full(3, float(voxel_size))
 
     def prepared(self, features: Features, positions: np.ndarray, encoded: np.ndarray) -> np.ndarray:
-        return features.of_points(positions, encoded)
+        (points,) = on_one_grid([positions])
+        parts = features.in_context(points, features.by_field(stacked([encoded])))
+        return torch.cat([torch.empty(len(positions), 0), *parts], 1).numpy()
 
     def crops(self, data: Examples, settings: Settings, randoms: Sequence[np.random.Generator]) -> list[Crop]:
         return [self._crop(data, settings, random) for random in randoms]
@@ -100,12 +103,13 @@ class Version1(Recipe):
         if settings.augment:
             positions = augmentation.moved(positions, random)
             augmentation.shift(features[:, : data.features.field_channels], random)
-        voxels, inputs, _ = network_input(positions, features)
+        (points,) = on_one_grid([positions])
+        ((cells, voxels, voxel_of_point, _),) = by_sample(averaged(points, [stacked([features])]), [len(positions)])
         known = kinds != IGNORED
         votes = np.zeros((len(voxels), data.sizes.shape[1]), np.float32)
-        np.add.at(votes, (voxels.inverse[known], data.class_of_kind[kinds[known]]), 1)
+        np.add.at(votes, (voxel_of_point[known], data.class_of_kind[kinds[known]]), 1)
         rows = np.arange(len(voxels))
-        return Crop(voxels.coordinates, inputs, rows, inputs[:, :-1], votes, np.ones(len(voxels), np.float32))
+        return Crop(cells, voxels, rows, voxels[:, :-1], votes, np.ones(len(voxels), np.float32))
 
     def loss(self, cross_entropy: Tensor, soft_iou_loss: Tensor) -> Tensor:
         return cross_entropy
