@@ -78,7 +78,7 @@ def launch_gathers(rows: int) -> None:
     narrow = [(torch.float32, 3), (torch.float32, 33), (torch.float64, 33)]
     for dtype, channels in [*((dtype, 16) for dtype in cuda.links.GATHER_TYPES), *narrow]:
         features = torch.empty(rows, channels, dtype=dtype)
-        cuda.gather_sum(features, table.flatten(), starts, None, None, None, True)
+        cuda.gather_sum(features, (table.flatten(), starts, None), None, None, True)
         cuda.gather_max(features, table, None, True)
         for per_channel in (False, True):
             cuda.gather_products(features, features, table, None, per_channel)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from torch import Tensor
 
 Parts = Sequence[Tensor]  # The tensors of a `KernelMap`.
+RowLists = tuple[Tensor, Tensor | None, Tensor | None]  # The `index`, `starts` and `entries` of `reference.gather_sum`.
 
 
 class CellSet(NamedTuple):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
+from .._values import RowLists
 from .buffers import array, compute_type, empty, view
 
 
@@ -11,18 +12,10 @@ def _outputs(index: Tensor, starts: Tensor | None) -> int:
     return len(index) if starts is None else max(len(starts) - 1, 0)
 
 
-def gather_sum(
-    features: Tensor,
-    index: Tensor,
-    starts: Tensor | None,
-    entries: Tensor | None,
-    weights: Tensor | None,
-    chosen: Tensor | None,
-    mean: bool,
-) -> Tensor:
+def gather_sum(features: Tensor, lists: RowLists, weights: Tensor | None, chosen: Tensor | None, mean: bool) -> Tensor:
     dtype = compute_type(features.dtype)
-    out = empty((_outputs(index, starts), features.shape[1]), dtype)
-    links = (array(index), array(starts), array(entries))
+    out = empty((_outputs(*lists[:2]), features.shape[1]), dtype)
+    links = map(array, lists)
     factors = (array(weights, dtype), array(chosen))
     _native.gather_sum(array(features, dtype), *links, *factors, mean, view(out), torch.get_num_threads())
     return out.to(features.dtype)

@@ -11,6 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .. import reference
+from .._values import RowLists
 from . import tiles
 from .links import GATHER_TYPES, links_of, owner_of
 from .runtime import blocks, card_of, compiles_for, kernel, launch, packed
@@ -128,15 +129,9 @@ def _gather_kernel(
 
 
 def _reduce(
-    features: Tensor,
-    index: Tensor,
-    starts: Tensor | None,
-    numbers: Tensor | None,
-    weights: Tensor | None,
-    chosen: Tensor | None,
-    maximum: bool,
-    use_tally: bool,
+    features: Tensor, lists: RowLists, weights: Tensor | None, chosen: Tensor | None, maximum: bool, use_tally: bool
 ) -> Tensor:
+    index, starts, numbers = lists
     if starts is None and index.shape[1] > _WIDEST_TABLE:
         starts = torch.arange(index.shape[0] + 1, dtype=torch.int32, device=index.device) * index.shape[1]
     links = links_of(index, starts)
@@ -169,22 +164,14 @@ def _reduce(
     return out
 
 
-def gather_sum(
-    features: Tensor,
-    index: Tensor,
-    starts: Tensor | None,
-    entries: Tensor | None,
-    weights: Tensor | None,
-    chosen: Tensor | None,
-    mean: bool,
-) -> Tensor:
+def gather_sum(features: Tensor, lists: RowLists, weights: Tensor | None, chosen: Tensor | None, mean: bool) -> Tensor:
     if not compiles_for(features, GATHER_TYPES):
-        return reference.gather_sum(features, index, starts, entries, weights, chosen, mean)
-    return _reduce(features, index, starts, entries, weights, chosen, maximum=False, use_tally=mean)
+        return reference.gather_sum(features, lists, weights, chosen, mean)
+    return _reduce(features, lists, weights, chosen, maximum=False, use_tally=mean)
 
 
 def gather_max(features: Tensor, index: Tensor, starts: Tensor | None, track: bool) -> tuple[Tensor, Tensor]:
     if not compiles_for(features, GATHER_TYPES):
         return reference.gather_max(features, index, starts, track)
     chosen = index.new_empty((links_of(index, starts).outputs if track else 0, features.shape[1]))
-    return _reduce(features, index, starts, None, None, chosen, maximum=True, use_tally=track), chosen
+    return _reduce(features, (index, starts, None), None, chosen, maximum=True, use_tally=track), chosen

@@ -31,7 +31,7 @@ def _flops(first: Tensor, second: Tensor | None, index: Tensor, starts: Tensor |
 def _gather(
     features: Tensor, weights: Tensor | None, index: Tensor, starts: Tensor | None, mean: bool, backend: str
 ) -> Tensor:
-    return load(backend, index, features).gather_sum(features, index, starts, None, weights, None, mean)
+    return load(backend, index, features).gather_sum(features, (index, starts, None), weights, None, mean)
 
 
 def _fake_gather(features: Tensor, weights: Tensor | None, index: Tensor, starts: Tensor | None, *_: object) -> Tensor:
@@ -71,7 +71,7 @@ def _scatter(
     backend: str,
 ) -> Tensor:
     links = load(backend, index).reverse_links(index, starts, rows)
-    return load(backend, index, features).gather_sum(features, *links, weights, chosen, False)
+    return load(backend, index, features).gather_sum(features, links, weights, chosen, False)
 
 
 def _fake_scatter(

@@ -15,6 +15,8 @@ Common to all four functions:
 import torch
 from torch import Tensor
 
+from .._values import RowLists
+
 
 def _present(index: Tensor, starts: Tensor | None, rows: int) -> tuple[Tensor, Tensor, Tensor, int]:
     """The flat position, input row and output row of each present entry, and the number of outputs."""
@@ -45,15 +47,7 @@ def _added(terms: Tensor, targets: Tensor, outputs: int) -> Tensor:
     return out.index_put_((targets,), terms, accumulate=True) if out.is_cuda else out.index_add_(0, targets, terms)
 
 
-def gather_sum(
-    features: Tensor,
-    index: Tensor,
-    starts: Tensor | None,
-    entries: Tensor | None,
-    weights: Tensor | None,
-    chosen: Tensor | None,
-    mean: bool,
-) -> Tensor:
+def gather_sum(features: Tensor, lists: RowLists, weights: Tensor | None, chosen: Tensor | None, mean: bool) -> Tensor:
     """Return `(M, C)` in the features' type: each output's sum of ``features[index[j]]`` over its present positions.
 
     Position `j` has the number ``e = entries[j]`` (int32), or `j` if `entries` is None. At most one of these is given:
@@ -64,6 +58,7 @@ def gather_sum(
 
     `mean` divides by the number of present positions, or by 1 if there is none.
     """
+    index, starts, entries = lists
     positions, sources, targets, outputs = _present(index, starts, len(features))
     numbers = positions if entries is None else entries[positions].long()
     terms = _wide(features[sources])
