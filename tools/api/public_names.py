@@ -13,6 +13,7 @@ from ..workspace import Package, packages
 
 _METHOD_TYPES = (property, functools.cached_property, staticmethod, classmethod)
 _OUR_PREFIXES = tuple(f"{module}." for package in packages() for module in package.modules)
+_FOR_SIBLINGS = {"hypervox.kernels.internals"}  # It follows torch, so it is promised to no user.
 
 
 class Entry(NamedTuple):
@@ -44,7 +45,7 @@ def _modules(package: Package) -> list[ModuleType]:
     found, own = [importlib.import_module(name) for name in package.modules], package.exports
     for module in found:
         for thing in exports(module).values():
-            if inspect.ismodule(thing) and thing.__name__ in own and thing not in found:
+            if inspect.ismodule(thing) and thing.__name__ in own.keys() - _FOR_SIBLINGS and thing not in found:
                 found.append(thing)
     return found
 
