@@ -91,6 +91,12 @@ def test_the_backbones_have_the_stages_and_parameters_of_the_original():
     assert encoder.state_dict()["2.1.main.3.kernel"].shape == (27, 8, 8)
 
 
+@pytest.mark.skipif(NEW, reason="is about 2.0")
+def test_the_tuning_arguments_of_2_0_change_nothing():
+    x, layer = SparseTensor(*scan()), spnn.Conv3d(3, 2)
+    assert torch.equal(F.conv3d(x, layer.kernel, 3, epsilon=0.5, mm_thresh=9, kmap_mode="grid").F, layer(x).F)
+
+
 def test_an_ignored_dilation_is_reported():
     with pytest.warns(UserWarning, match="dilation=2 is ignored"):
         layer = spnn.Conv3d(3, 3, 3, dilation=2)
