@@ -105,3 +105,14 @@ def test_bad_arguments_are_named():
     ):
         with pytest.raises((ValueError, TypeError), match=message):
             kernels.group_reduce(values, *arguments)
+
+
+@pytest.mark.parametrize("rows", [3, 200, 5000])
+def test_values_far_from_zero_keep_their_mean_and_deviation(rows):
+    northings = torch.full((rows, 2), 6277551.5)
+    northings[::2, 1] += 4
+    groups = torch.zeros(rows, dtype=torch.long)
+    mean, deviation = (kernels.group_reduce(northings, groups, how)[0] for how in ("mean", "std"))
+    assert deviation[0] == 0
+    torch.testing.assert_close(deviation, northings.double().std(0, correction=0).float(), rtol=1e-4, atol=0)
+    assert torch.equal(mean, northings.double().mean(0).float())

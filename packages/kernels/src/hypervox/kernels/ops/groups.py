@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._registry import is_traced
+from ..internals import assert_async, check_value
 from .gather_reduce import gather_reduce, segments
 
 _REDUCTIONS = ("sum", "mean", "min", "max", "std")
@@ -18,8 +19,9 @@ class _Grouped:
     def __init__(self, values: Tensor, groups: Tensor, count: int | None) -> None:
         if groups.is_floating_point() or groups.is_complex() or groups.dtype == torch.bool:
             raise TypeError(f"groups must be integers, not {groups.dtype}")
-        if values.dim() == 0 or groups.dim() != 1 or (not is_traced(values) and len(groups) != len(values)):
+        if values.dim() == 0 or groups.dim() != 1:
             raise ValueError(f"groups of shape {tuple(groups.shape)} do not fit values of shape {tuple(values.shape)}")
+        check_value(groups.shape[0] == values.shape[0], lambda: "groups do not fit the values: each row needs one")
         groups = groups.long().clamp(min=-1)
         if count is None or not is_traced(groups):
             needed = int(torch.nn.functional.pad(groups + 1, (0, 1)).max())
@@ -27,9 +29,10 @@ class _Grouped:
             if not needed <= count < 2**31:
                 raise ValueError(f"count must be from {needed}, for these groups, to 2**31 - 1, not {count}")
         else:
-            torch._assert_async((groups < count).all(), "a group is not below count")
+            assert_async((groups < count).all(), "a group is not below count")
         self.rows = values.reshape(values.shape[0], math.prod(values.shape[1:]))
-        self.groups, self.count = groups.int(), count
+        self.groups = groups.int()
+        self.count = count
         self.index, self.starts = segments(self.groups, count)
 
     def reduce(self, rows: Tensor, how: Literal["sum", "mean", "max"]) -> Tensor:
@@ -37,6 +40,10 @@ class _Grouped:
 
     def spread(self, reduced: Tensor) -> Tensor:
         return gather_reduce(reduced, self.groups[:, None])
+
+    def less_greatest(self, rows: Tensor) -> Tensor:
+        """The rows less the maximum of their group, for a function that no such shift changes."""
+        return rows - self.spread(self.reduce(rows.detach(), "max"))
 
     def wide(self) -> tuple[Tensor, torch.dtype]:
         """The rows in a type that can hold their sums, with 0 for those of no group, and the type of the result."""
@@ -51,8 +58,19 @@ def _least(grouped: _Grouped) -> Tensor:
     return flip(grouped.reduce(flip(grouped.rows), "max")).masked_fill(is_empty, 0)
 
 
+def _mean(grouped: _Grouped) -> Tensor:
+    """A sum of values far from 0, such as northings, loses their last digits. A second pass recovers those."""
+    rows = grouped.rows
+    mean = grouped.reduce(rows, "mean")
+    if rows.dtype not in (torch.float32, torch.float64):  # The others are summed in a wider type.
+        return mean
+    error = grouped.reduce(rows.detach() - grouped.spread(mean.detach()), "mean")
+    return mean + error.nan_to_num(0, 0, 0)  # An infinite mean stays as it is.
+
+
 def _deviation(grouped: _Grouped, correction: int) -> Tensor:
     rows, dtype = grouped.wide()
+    rows = grouped.less_greatest(rows)  # Equal values become zeros, whose mean is exact.
     squares = grouped.reduce((rows - grouped.spread(grouped.reduce(rows, "mean"))).square(), "sum")
     freedom = (grouped.starts[1:] - grouped.starts[:-1] - correction)[:, None]
     is_flat = (squares == 0) | (freedom <= 0)  # The root has no derivative there.
@@ -81,6 +99,8 @@ def group_reduce(
     grouped = _Grouped(values, groups, count)
     if reduce == "min":
         out = _least(grouped)
+    elif reduce == "mean":
+        out = _mean(grouped)
     elif reduce == "std":
         out = _deviation(grouped, correction)
     else:
@@ -95,7 +115,8 @@ def group_softmax(values: Tensor, groups: Tensor, count: int | None = None) -> T
     [0.5, 1.0, 0.5]
     """
     grouped = _Grouped(values, groups, count)
-    (rows, dtype), is_outside = grouped.wide(), grouped.groups[:, None] < 0
-    powers = (rows - grouped.spread(grouped.reduce(rows.detach(), "max"))).exp()
+    rows, dtype = grouped.wide()
+    is_outside = grouped.groups[:, None] < 0
+    powers = grouped.less_greatest(rows).exp()
     totals = grouped.spread(grouped.reduce(powers, "sum")).masked_fill(is_outside, 1)
     return (powers / totals).masked_fill(is_outside, 0).to(dtype).reshape(values.shape)
