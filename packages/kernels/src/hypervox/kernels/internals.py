@@ -35,6 +35,7 @@ __all__ = [
     "check",
     "check_value",
     "edit_count",
+    "expression_as_node",
     "fan_of",
     "guard_small_sizes",
     "has_global_hooks",
@@ -42,6 +43,7 @@ __all__ = [
     "make_wrapper_subclass",
     "mark_constant",
     "member",
+    "numpy_as_constants",
     "own_parameters",
     "register_pytree_node",
     "submodules",
@@ -199,12 +201,53 @@ def assume_several_rows(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def guard_small_sizes() -> contextlib.AbstractContextManager[object]:
-    """A context in which a trace records a guard when it takes an input's size to be neither 0 nor 1."""
+def numpy_as_constants(values: Any) -> Any:
+    """A NumPy array or scalar as Python numbers, which `torch.compile` guards on. It would take them for data."""
+    if torch.compiler.is_dynamo_compiling():
+        from torch._dynamo.comptime import comptime
+
+        comptime(_read_numpy_now)
+    return values
+
+
+def _read_numpy_now(context: Any) -> None:
+    """Runs inside the compiler, and replaces the caller's `values` by ``values.tolist()`` read from their source."""
+    from torch._dynamo import source, variables
+
+    tracer = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+    array = tracer.symbolic_locals["values"].realize()
+    can_read = hasattr(tracer.output, "resolve_source_value")  # An older torch goes on taking them for data.
+    if can_read and isinstance(array, variables.NumpyNdarrayVariable) and array.source is not None:
+        listed = source.CallFunctionNoArgsSource(source.AttrSource(array.source, "tolist"))
+        value = tracer.output.resolve_source_value(listed)
+        tracer.symbolic_locals["values"] = variables.VariableTracker.build(tracer, value, listed)
+
+
+def expression_as_node(expression: Any, sizes: dict[Any, torch.fx.Node]) -> torch.fx.Node:
+    """Add a sympy expression to the graph that has a node for each of its symbols."""
+    from torch.utils._sympy import interp, reference  # Late, like the tracer.
+
+    tracer = torch.fx.proxy.GraphAppendingTracer(next(iter(sizes.values())).graph)
+    proxies = {symbol: torch.fx.Proxy(node, tracer) for symbol, node in sizes.items()}
+    return interp.sympy_interp(reference.PythonReferenceAnalysis, proxies, expression).node
+
+
+@contextlib.contextmanager
+def guard_small_sizes() -> Iterator[None]:
+    """Make a trace record a guard when it takes an input's size to be neither 0 nor 1.
+
+    Torch's test for a write to overlapping memory is skipped, since it would record one at every `x[:, 0] = y`.
+    """
+    from unittest import mock
+
     from torch.fx.experimental import _config  # Late, like the tracer.
 
-    is_known = hasattr(_config, "backed_size_oblivious")  # From torch 2.7.
-    return _config.patch(backed_size_oblivious=True) if is_known else contextlib.nullcontext()  # type: ignore[attr-defined]
+    settings = {"backed_size_oblivious": True} if hasattr(_config, "backed_size_oblivious") else {}  # From torch 2.7.
+    with (
+        _config.patch(settings),  # type: ignore[attr-defined]
+        mock.patch.object(torch, "_debug_has_internal_overlap", lambda tensor: 0),
+    ):
+        yield
 
 
 def mark_constant(function: _Value) -> _Value:

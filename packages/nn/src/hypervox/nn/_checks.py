@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from hypervox.kernels import internals
+
 
 def require(condition: Tensor, message: str) -> None:
     if torch.compiler.is_compiling():
-        torch._assert_async(condition, message)
+        internals.assert_async(condition, message)
     elif not condition:
         raise ValueError(message)
 
@@ -14,7 +16,7 @@ def require(condition: Tensor, message: str) -> None:
 def require_rows(found: int, expected: int, message: str) -> None:
     """`message` has a `{}` for each count."""
     if torch.compiler.is_compiling():
-        torch._check(found == expected)
+        internals.check(found == expected)
     elif found != expected:
         raise ValueError(message.format(found, expected))
 

@@ -51,8 +51,8 @@ class SparseConvTensor(nn.RowArithmetic):
         enable_timer: bool = False,
         force_algo: ConvAlgo | None = None,
     ) -> None:
-        extents = spatial_shape.tolist() if isinstance(spatial_shape, Tensor) else spatial_shape
-        self.spatial_shape = [int(extent) for extent in extents]
+        extents = spatial_shape.tolist() if isinstance(spatial_shape, Tensor) else internals.numpy_as_constants(spatial_shape)
+        self.spatial_shape = [int(internals.numpy_as_constants(extent)) for extent in extents]
         if features.dim() != 2:
             raise ValueError(f"features must have the shape (rows, channels), not {tuple(features.shape)}")
         if indices.dim() != 2 or indices.shape[1] != 1 + len(extents) or indices.dtype != torch.int32:

@@ -1,11 +1,12 @@
 """Pooling over whole samples."""
 
-from typing import Any, Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor
 
 from hypervox import kernels
+from hypervox.kernels.internals import check, check_value
 
 from ..._generation import sample_first
 from ...tensor import SparseTensor
@@ -15,9 +16,9 @@ __all__ = ["global_avg_pool", "global_max_pool"]
 
 def _pool(x: SparseTensor, reduce: Literal["mean", "max"]) -> Tensor:
     samples = sample_first(x.coords)[:, 0].int()
-    torch._check_value(samples.shape[0] == x.feats.shape[0], lambda: "the features and coordinates differ in rows")
-    count: Any = torch.nn.functional.pad(samples + 1, (0, 1)).amax().item()
-    torch._check(count >= 0)
+    check_value(samples.shape[0] == x.feats.shape[0], lambda: "the features and coordinates differ in rows")
+    count = cast(int, torch.nn.functional.pad(samples + 1, (0, 1)).max().item())
+    check(count >= 0)
     return kernels.gather_reduce(x.feats, *kernels.segments(samples, count), reduce)
 
 

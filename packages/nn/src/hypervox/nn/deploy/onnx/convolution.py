@@ -5,6 +5,8 @@ A tap names each output row at most once, which onnxruntime's `ScatterND` needs:
 
 from collections.abc import Sequence
 
+import onnx_ir as ir
+
 from .nodes import (
     INT32,
     Value,
@@ -38,7 +40,9 @@ def _pairs(table: Value, tap: int) -> tuple[Value, Value]:
     return known[tap]
 
 
-def _summed(features: Value, weight: Value, shape: Sequence[int], table: Value, mirrored: bool, dtype: Value) -> Value:
+def _summed(
+    features: Value, weight: Value, shape: Sequence[int], table: Value, mirrored: bool, dtype: ir.DataType
+) -> Value:
     volume, _, outputs = shape
 
     def product(rows: Value, tap: int) -> Value:
@@ -50,6 +54,7 @@ def _summed(features: Value, weight: Value, shape: Sequence[int], table: Value, 
         if tap != centre:
             sources, targets = _pairs(table, tap)
             out = op.ScatterND(out, targets, product(op.Gather(features, sources), tap), reduction="add")
+            out.producer().meta["has_distinct_indices"] = True
     return out
 
 
@@ -65,8 +70,10 @@ def convolution(
     reverse_mirrored: bool,
     backend: str,
 ) -> Value:
-    dtype, (volume, inputs, outputs) = wide(features.dtype), weight.shape
-    rows, matrices = cast(features, dtype), cast(weight, dtype)
+    volume, inputs, outputs = weight.shape
+    dtype = wide(features.dtype)
+    rows = cast(features, dtype)
+    matrices = cast(weight, dtype)
     if not parts:
         out = op.MatMul(rows, at(matrices, 0))
     elif inputs <= _WIDEST_GATHERED_WHOLE and not mirrored:

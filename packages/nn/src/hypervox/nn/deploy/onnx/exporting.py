@@ -2,12 +2,12 @@
 
 import importlib.util
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
+
+from hypervox.coords import atomic_write
 
 
 def to_onnx(
@@ -21,7 +21,7 @@ def to_onnx(
     """Write what ``module.eval()`` computes as one ONNX file of standard operators, for any number of points.
 
     The file builds its own maps, and needs neither torch nor hypervox to run. The module is left as it is: a copy is
-    fused and traced. This needs the extra `onnx`.
+    fused and traced. Whatever the trace assumes about the input is checked in the file. This needs the extra `onnx`.
 
     Args:
         module: Takes plain tensors, and builds its sparse tensors inside. It returns a tensor, named `output`; a tuple
@@ -40,16 +40,8 @@ def to_onnx(
     from .tracing import trace
     from .translating import translate
 
-    path = Path(path)
     inputs = (example_inputs,) if isinstance(example_inputs, Tensor) else tuple(example_inputs)
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"{path}: there is no folder {path.parent}")
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder")
     if any(not isinstance(text, str) for entry in (metadata or {}).items() for text in entry):
         raise TypeError("the keys and values of the metadata must be strings")
-    contents = translate(*trace(module, inputs, dynamic_shapes), metadata or {})
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".onnx-") as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(contents)
-        draft.replace(path)
+    with atomic_write(path) as file:  # Opened first, so that a bad path is reported before the slow part.
+        file.write(translate(*trace(module, inputs, dynamic_shapes), metadata or {}))

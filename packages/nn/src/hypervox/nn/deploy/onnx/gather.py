@@ -5,6 +5,7 @@ import functools
 import onnx_ir as ir
 
 from .nodes import (
+    DOUBLE,
     INT32,
     INT64,
     Value,
@@ -12,6 +13,7 @@ from .nodes import (
     cast,
     column,
     constant,
+    count_each,
     count_true,
     flat,
     full,
@@ -32,19 +34,15 @@ def _extent(size: Value | int) -> Value:
     return constant([size]) if isinstance(size, int) else flat(size)
 
 
-def _counts(targets: Value, outputs: Value) -> Value:
-    return op.ScatterElements(full(outputs, 0), targets, full(length(targets), 1), reduction="add")
-
-
 def _entries(index: Value, starts: Value | None) -> tuple[Value, Value, Value, Value]:
     """The flat position, input row and output row of each present entry, and the number of outputs."""
     entries = flat(index)
     is_present = op.GreaterOrEqual(entries, constant(0, INT32))
     if starts is None:
-        positions, outputs = true_places(is_present), length(index)
-        return positions, pick(entries, positions), op.Div(positions, length(index, 1)), outputs
+        positions = true_places(is_present)
+        return positions, pick(entries, positions), op.Div(positions, length(index, 1)), length(index)
     outputs = op.Sub(length(starts), constant(1))
-    opened = _counts(op.Cast(starts, to=INT64), op.Add(length(entries), constant(1)))
+    opened = count_each(op.Cast(starts, to=INT64), op.Add(length(entries), constant(1)))
     owners = op.Sub(op.CumSum(part(opened, 0, -1), constant(0)), constant(1))
     is_owned = op.And(op.GreaterOrEqual(owners, constant(0)), op.Less(owners, outputs))
     positions = true_places(op.And(is_present, is_owned))
@@ -56,7 +54,9 @@ def _scattered(start: Value, targets: Value, terms: Value, reduction: str) -> Va
 
 
 def _added(terms: Value, targets: Value, outputs: Value, dtype: ir.DataType) -> Value:
-    return _scattered(full(shape_of(outputs, length(terms, 1)), 0, dtype), targets, terms, "add")
+    """The sums of terms of that type. Floats give float64: a scatter adds one by one, and a group may have millions."""
+    dtype = DOUBLE if dtype.is_floating_point() else dtype
+    return _scattered(full(shape_of(outputs, length(terms, 1)), 0, dtype), targets, op.Cast(terms, to=dtype), "add")
 
 
 def _weighted(terms: Value, weights: Value | None, positions: Value) -> Value:
@@ -73,7 +73,8 @@ def _taps(index: Value, starts: Value | None) -> range:
 
 
 def _table_sum(rows: Value, weights: Value | None, index: Value, dtype: ir.DataType) -> Value:
-    table, padded = by_tap(index), with_zero_row(rows, dtype)
+    table = by_tap(index)
+    padded = with_zero_row(rows, dtype)
     terms = (op.Gather(padded, at(table, tap)) for tap in _taps(index, None))
     if weights is not None and len(weights.shape) == 1:
         factors = op.Transpose(op.Reshape(weights, op.Shape(index), allowzero=1), perm=[1, 0])
@@ -95,9 +96,9 @@ def gather_sum(
     else:
         positions, sources, targets, outputs = _entries(index, starts)
         out = _added(_weighted(op.Gather(rows, sources), weights, positions), targets, outputs, dtype)
-        counts = _counts(targets, outputs)
+        counts = count_each(targets, outputs)
     if mean:
-        out = op.Div(out, column(op.Max(op.Cast(counts, to=dtype), constant(1, dtype))))
+        out = op.Div(out, column(op.CastLike(op.Max(op.Cast(counts, to=INT64), constant(1)), out)))
     return op.Cast(out, to=features.dtype)
 
 
@@ -108,7 +109,8 @@ def gather_max(features: Value, index: Value, starts: Value | None, track: bool,
     rows = cast(features, dtype)
     if taps := _taps(index, starts):
         # An absent entry repeats one that is present, or else reads the zeros.
-        table, padded = by_tap(index), with_zero_row(rows, dtype)
+        table = by_tap(index)
+        padded = with_zero_row(rows, dtype)
         table = op.Where(op.Less(table, constant(0, INT32)), op.ReduceMax(table, constant([0])), table)
         out = functools.reduce(op.Max, (op.Gather(padded, at(table, tap)) for tap in taps))
     else:
@@ -147,5 +149,5 @@ def segments(groups: Value, count: Value | int, backend: str) -> list[Value]:
     members = op.Cast(pick(groups, rows), to=INT64)
     padding = full(op.Sub(length(groups), length(rows)), -1)
     index = op.Concat(pick(rows, sorting(members)), padding, axis=0)
-    starts = op.CumSum(_counts(members, op.Add(_extent(count), constant(1))), constant(0), exclusive=1)
+    starts = op.CumSum(op.Concat(constant([0]), count_each(members, _extent(count)), axis=0), constant(0))
     return [op.Cast(index, to=INT32), op.Cast(starts, to=INT32)]

@@ -4,16 +4,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import ArrayLike
 from onnxscript import opset18
 
 OPSET = 18  # The first whose scatters take a minimum or a maximum.
 # Typed loosely: while torch's exporter records, its operators take and return graph values, and Python numbers too.
 op: Any = opset18
 Value: TypeAlias = Any
-INT32, INT64, FLOAT = ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT
+BOOL = ir.DataType.BOOL
+INT32 = ir.DataType.INT32
+INT64 = ir.DataType.INT64
+FLOAT = ir.DataType.FLOAT
+DOUBLE = ir.DataType.DOUBLE
 
 
-def constant(values: Any, dtype: ir.DataType = INT64) -> Value:
+def constant(values: ArrayLike, dtype: ir.DataType = INT64) -> Value:
     return op.Constant(value=ir.tensor(np.asarray(values, dtype.numpy())))
 
 
@@ -64,6 +69,11 @@ def pick(values: Value, places: Value) -> Value:
     return op.GatherElements(values, places)
 
 
+def count_each(targets: Value, outputs: Value) -> Value:
+    """How often each of the numbers below `outputs` occurs among the flat targets."""
+    return op.ScatterElements(full(outputs, 0), targets, full(length(targets), 1), reduction="add")
+
+
 def true_places(mask: Value) -> Value:
     return flat(op.NonZero(mask))
 
@@ -85,7 +95,7 @@ def with_zero_row(features: Value, dtype: ir.DataType) -> Value:
 def wide(dtype: ir.DataType) -> ir.DataType:
     """The type in which features of this type are reduced."""
     if dtype.is_floating_point():
-        return dtype if dtype == ir.DataType.DOUBLE else FLOAT
+        return dtype if dtype == DOUBLE else FLOAT
     return INT64
 
 

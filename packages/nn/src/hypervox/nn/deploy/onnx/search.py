@@ -70,9 +70,11 @@ def _pairs(source: Sequence[Value], target: Sequence[Value], moves: NDArray[np.i
         pick(op.GreaterOrEqual(owners, constant(0, INT32)), flat(probes)), op.Shape(probes), allowzero=1
     )
     hits = op.NonZero(is_taken)
-    taps, targets = at(hits, 0), at(hits, 1)
+    taps = at(hits, 0)
+    targets = at(hits, 1)
 
-    places, wanted = op.Sub(pick(own, targets), pick(back, taps)), moved(target, targets, moves, taps)
+    places = op.Sub(pick(own, targets), pick(back, taps))
+    wanted = moved(target, targets, moves, taps)
     sources = op.Cast(pick(owners, places), to=INT64)
     is_same = functools.reduce(op.And, map(op.Equal, taken(source, sources), wanted))
     again = true_places(op.And(op.Not(is_same), op.Greater(pick(is_shared, places), constant(0, INT32))))
@@ -84,7 +86,9 @@ def _pairs(source: Sequence[Value], target: Sequence[Value], moves: NDArray[np.i
 
 def _by_tap(source: Value, target: Value, moves: NDArray[np.int64]) -> Value:
     """The int32 `(K, M)` source row that each target row reads through each tap, or -1."""
-    volume, rows, axes = len(moves), length(target), axes_of(source)
+    volume = len(moves)
+    rows = length(target)
+    axes = axes_of(source)
     if source is target and volume > 1 and np.array_equal(moves[::-1], -moves):
         # A tap's pairs, turned round, are those of its negative.
         taps, targets, sources = _pairs(axes, axes, moves[: volume // 2])

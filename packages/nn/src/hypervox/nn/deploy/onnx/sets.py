@@ -61,7 +61,11 @@ def _sorting(words: Sequence[Value]) -> Value:
 
 def sorted_groups(axes: Sequence[Value]) -> tuple[Value, Value]:
     """The first row of each distinct cell, in the cells' sorted order, and each row's place in that list."""
-    words = _words(axes)
+    return groups_of(_words(axes))
+
+
+def groups_of(words: Sequence[Value]) -> tuple[Value, Value]:
+    """`sorted_groups` for columns of any type that `TopK` takes."""
     order = _sorting(words)
     repeats = functools.reduce(op.And, (op.Equal(part(word, 1), part(word, 0, -1)) for word in taken(words, order)))
     opens_group = op.Concat(op.GreaterOrEqual(part(order, 0, 1), constant(0)), op.Not(repeats), axis=0)
@@ -100,7 +104,8 @@ def stride(cells: Value, step: Sequence[int], backend: str) -> list[Value]:
 
 
 def generate(cells: Value, offsets: Sequence[int], scale: Sequence[int], step: Sequence[int], backend: str) -> Value:
-    axes, moves = axes_of(cells), moves_of(offsets, scale)
+    axes = axes_of(cells)
+    moves = moves_of(offsets, scale)
     aligned = [
         op.Equal(op.Mod(axis, constant(size)), constant(-move[:, None] % size))
         for axis, move, size in zip(axes[1:], moves.T[1:], step, strict=True)

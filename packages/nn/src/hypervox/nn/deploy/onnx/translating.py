@@ -1,18 +1,21 @@
 """An exported program as an ONNX model, by torch's exporter with a translation for each of our operators."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common as passes
 from torch.export import ExportedProgram
 
-from . import checks, convolution, gather, search, sets
+from hypervox.kernels import internals
+
+from . import aten, checks, convolution, gather, search, sets
 from .nodes import OPSET
+from .repairs import repair
 
 _OURS = torch.ops.hypervox
-TRANSLATIONS: dict[Any, Any] = {
+_TORCHS = torch.ops.aten
+TRANSLATIONS: dict[object, Callable[..., object]] = {
     _OURS.convolution.default: convolution.convolution,
     _OURS.gather_max.default: gather.gather_max,
     _OURS.gather_sum.default: gather.gather_sum,
@@ -24,6 +27,14 @@ TRANSLATIONS: dict[Any, Any] = {
     _OURS.sort_order.default: sets.sort_order,
     _OURS.stride.default: sets.stride,
     _OURS.unique.default: sets.unique,
+    internals.UNIQUE_OPERATOR: aten.unique,
+    _TORCHS.any.default: aten.any_true,
+    _TORCHS.any.dim: aten.any_true,
+    _TORCHS.any.dims: aten.any_true,
+    _TORCHS.repeat_interleave.self_int: aten.repeat_interleave,
+    _TORCHS.scatter_reduce.two: aten.scatter_reduce,
+    _TORCHS.unique_dim.default: aten.unique_dim,
+    **checks.TRANSLATIONS,
 }
 
 
@@ -41,7 +52,6 @@ def _root_cause(error: BaseException) -> BaseException:
 
 def _tidy(model: ir.Model) -> None:
     """In place of the exporter's optimiser, which takes minutes over a U-Net and leaves a runtime as much to do."""
-    passes.InlinePass()(model)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     for node in model.graph:  # onnxruntime warns of each CastLike of a constant.
         if node.op_type == "CastLike" and (like := node.inputs[1]) is not None and like.dtype is not None:
@@ -60,19 +70,21 @@ def translate(program: ExportedProgram, output_names: list[str], metadata: Mappi
     _refuse_untranslated(program)
     checks.keep_checks(program)
     try:
-        exported: Any = torch.onnx.export(
+        exported = torch.onnx.export(
             program,
             (),
             output_names=output_names,
             opset_version=OPSET,
             dynamo=True,
-            custom_translation_table=TRANSLATIONS | checks.TRANSLATIONS,
+            custom_translation_table=TRANSLATIONS,
             optimize=False,
             verbose=False,
         )
     except torch.onnx.OnnxExporterError as error:
         raise NotImplementedError(f"torch cannot translate the module to ONNX: {_root_cause(error)}") from error
-    model = exported.model
+    model = exported.model  # type: ignore[union-attr]
+    passes.InlinePass()(model)
+    repair(model)
     _tidy(model)
     for node in ir.traversal.RecursiveGraphIterator(model.graph):
         if node.domain:
