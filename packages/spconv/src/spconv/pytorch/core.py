@@ -51,7 +51,9 @@ class SparseConvTensor(nn.RowArithmetic):
         enable_timer: bool = False,
         force_algo: ConvAlgo | None = None,
     ) -> None:
-        extents = spatial_shape.tolist() if isinstance(spatial_shape, Tensor) else internals.numpy_as_constants(spatial_shape)
+        extents = (
+            spatial_shape.tolist() if isinstance(spatial_shape, Tensor) else internals.numpy_as_constants(spatial_shape)
+        )
         self.spatial_shape = [int(internals.numpy_as_constants(extent)) for extent in extents]
         if features.dim() != 2:
             raise ValueError(f"features must have the shape (rows, channels), not {tuple(features.shape)}")

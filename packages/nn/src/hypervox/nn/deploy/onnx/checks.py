@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import ShapeGuard
 
 from hypervox.kernels import internals
 
@@ -69,6 +70,11 @@ def _as_tensor(graph: Graph, term: int | Node) -> Node:
     return graph.call_function(_ON_TENSORS.get(term.target, term.target), operands)
 
 
+def _is_about_layout(guard: ShapeGuard) -> bool:
+    """Whether torch's C++ only asked if an axis is 1 long, as it does to choose the strides of a result."""
+    return isinstance(guard.expr, sympy.Ne) and guard.expr.rhs == 1 and "in __torch_function__" in str(guard.sloc)
+
+
 def _on_inputs(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
     """The conditions on the sizes of the inputs, each with its message."""
     graph = program.graph
@@ -85,7 +91,7 @@ def _on_inputs(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
         return
     names = {symbol: name for name, symbol in reversed(traced.items()) if symbol.is_Symbol}
     guards = [sympy.Eq(name, size) for name, size in traced.items()]  # Runtimes do not compare axes that share a name.
-    guards += [shapes.replace(guard.expr) for guard in shapes.guards]
+    guards += [shapes.replace(guard.expr) for guard in shapes.guards if not _is_about_layout(guard)]
     for symbol, name in names.items():
         bounds = program.range_constraints[symbol]
         guards += [name >= bounds.lower] if bounds.lower > 0 else []

@@ -61,7 +61,7 @@ def _tidy(model: ir.Model) -> None:
     passes.DeduplicateInitializersPass()(model)
     passes.RemoveUnusedOpsetsPass()(model)
     passes.ClearMetadataAndDocStringPass()(model)  # It holds stack traces, with the exporter's paths.
-    passes.NameFixPass()(model)  # A weight may have the name of an output.
+    passes.NameFixPass()(model)
     checks.name_checks(model.graph)
 
 
@@ -84,6 +84,7 @@ def translate(program: ExportedProgram, output_names: list[str], metadata: Mappi
         raise NotImplementedError(f"torch cannot translate the module to ONNX: {_root_cause(error)}") from error
     model = exported.model  # type: ignore[union-attr]
     passes.InlinePass()(model)
+    passes.NameFixPass()(model)  # A weight may have the name of an output.
     repair(model)
     _tidy(model)
     for node in ir.traversal.RecursiveGraphIterator(model.graph):
