@@ -18,7 +18,7 @@ int64_t group_panels(int64_t panels, int64_t blocks, int threads) {
 }  // namespace
 
 void convolve(Matrix<const uint8_t> features, const int32_t* weights, bool mirrored, const PairMap& map,
-              const Ending& ending, int threads) {
+              const Epilogue& epilogue, int threads) {
   if (!map.rows) return;
   const int64_t words = divide_up(features.columns, 4);
   if (features.columns % 4) {  // The tiles read whole words. The weights of the added channels are zero.
@@ -26,10 +26,10 @@ void convolve(Matrix<const uint8_t> features, const int32_t* weights, bool mirro
     std::fill_n(padded.data(), features.rows * 4 * words, 0);
     for (int64_t i = 0; i < features.rows; ++i)
       std::copy_n(features[i], features.columns, padded.data() + i * 4 * words);
-    return convolve({padded.data(), features.rows, 4 * words}, weights, mirrored, map, ending, threads);
+    return convolve({padded.data(), features.rows, 4 * words}, weights, mirrored, map, epilogue, threads);
   }
   const InstructionSet& isa = instruction_set();
-  const int64_t panels = divide_up(ending.out_columns, kPanelColumns),
+  const int64_t panels = divide_up(epilogue.out_columns, kPanelColumns),
                 panel_size = (kStartLines + words) * kPanelColumns;
   const int64_t per_group = group_panels(panels, map.blocks(), threads), groups = divide_up(panels, per_group);
   const int64_t block_size = (std::min(map.block_rows, map.rows) + 1) * per_group * kPanelColumns;
@@ -46,27 +46,27 @@ void convolve(Matrix<const uint8_t> features, const int32_t* weights, bool mirro
       isa.add_products({features.data, words, map.sources + *start, map.ranks + *start, start[1] - *start,
                         map.pairs - *start, first_rank, panel, count, sums, rows});
     }
-    const int64_t column = first_panel * kPanelColumns, used = std::min(stride, ending.out_columns - column);
-    isa.end_sums({sums, stride, rows, used, map.order + first_rank, 0, column}, ending);
+    const int64_t column = first_panel * kPanelColumns, used = std::min(stride, epilogue.out_columns - column);
+    isa.finish_sums({sums, stride, rows, used, map.order + first_rank, 0, column}, epilogue);
   });
 }
 
 template <class T>
-void recode(Matrix<const T> values, const Ending& ending, int threads) {
+void recode(Matrix<const T> values, const Epilogue& epilogue, int threads) {
   constexpr int64_t kRows = 2048;
   const InstructionSet& isa = instruction_set();
   parallel_for(divide_up(values.rows, kRows), threads, [&](int64_t task, int) {
     const int64_t first = task * kRows, rows = std::min(kRows, values.rows - first);
     const Block<T> block{values[first], values.columns, rows, values.columns, nullptr, first, 0};
     if constexpr (sizeof(T) == 1) {
-      isa.end_bytes(block, ending);
+      isa.finish_bytes(block, epilogue);
     } else {
-      isa.end_floats(block, ending);
+      isa.finish_floats(block, epilogue);
     }
   });
 }
 
-template void recode(Matrix<const float>, const Ending&, int);
-template void recode(Matrix<const uint8_t>, const Ending&, int);
+template void recode(Matrix<const float>, const Epilogue&, int);
+template void recode(Matrix<const uint8_t>, const Epilogue&, int);
 
 }  // namespace hypervox::int8

@@ -8,10 +8,10 @@ namespace hypervox::int8 {
 
 // `weights` is (map.volume, panels, kStartLines + words, kPanelColumns), and is read backwards if `mirrored`.
 void convolve(Matrix<const uint8_t> features, const int32_t* weights, bool mirrored, const PairMap& map,
-              const Ending& ending, int threads);
+              const Epilogue& epilogue, int threads);
 
 // Ends floats or bytes. It takes no residual.
 template <class T>
-void recode(Matrix<const T> values, const Ending& ending, int threads);
+void recode(Matrix<const T> values, const Epilogue& epilogue, int threads);
 
 }  // namespace hypervox::int8

@@ -12,7 +12,7 @@ namespace hypervox::int8 {
 constexpr int64_t kPanelColumns = 16;
 constexpr int64_t kStartLines = 2;
 
-// sums[ranks[p] - first_rank] += (features[sources[p]] - zero) @ weights, for each pair p.
+// sums[ranks[p] - first_rank] += (features[sources[p]] - zero_point) @ weights, for each pair p.
 struct Products {
   const uint8_t* features;
   int64_t words;  // In a row of the features.
@@ -28,15 +28,15 @@ struct Products {
 };
 
 // For each column: y = x * scale + offset + residual * residual_scale, and then a ReLU. The result is y as a float, or
-// with `inverse_step`, y * inverse_step + zero as the nearest byte.
-struct Ending {
+// with `inverse_scale`, y * inverse_scale + zero_point as the nearest byte.
+struct Epilogue {
   const float* scale;
   const float* offset;
   const uint8_t* residual;  // May be null. Its rows are those of `out`.
   const float* residual_scale;
   bool relu;
-  const float* inverse_step;
-  const float* zero;
+  const float* inverse_scale;
+  const float* zero_point;
   void* out;
   int64_t out_columns;
 };
@@ -53,9 +53,9 @@ struct Block {
 struct InstructionSet {
   const char* name;
   void (*add_products)(const Products&);
-  void (*end_sums)(const Block<int32_t>&, const Ending&);
-  void (*end_floats)(const Block<float>&, const Ending&);
-  void (*end_bytes)(const Block<uint8_t>&, const Ending&);
+  void (*finish_sums)(const Block<int32_t>&, const Epilogue&);
+  void (*finish_floats)(const Block<float>&, const Epilogue&);
+  void (*finish_bytes)(const Block<uint8_t>&, const Epilogue&);
 };
 
 extern const InstructionSet kPortable, kNeon, kNeonDot, kAvx2, kAvx2Vnni, kVnni;

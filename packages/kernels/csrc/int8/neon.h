@@ -3,7 +3,7 @@
 
 #include <arm_neon.h>
 
-#include "endings.h"
+#include "epilogue.h"
 
 namespace hypervox::int8 {
 namespace {

@@ -1,4 +1,4 @@
-#include "endings.h"
+#include "epilogue.h"
 
 namespace hypervox::int8 {
 namespace {

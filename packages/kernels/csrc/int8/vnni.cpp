@@ -2,7 +2,7 @@
 
 #include <immintrin.h>
 
-#include "endings.h"
+#include "epilogue.h"
 
 namespace hypervox::int8 {
 namespace {

@@ -1,4 +1,4 @@
-// `Ending`, written once over a type F of float vectors. No step is fused, so every instruction set rounds alike.
+// `Epilogue`, written once over a type F of float vectors. No step is fused, so every instruction set rounds alike.
 #pragma once
 
 #include "tiles.h"
@@ -26,9 +26,10 @@ struct Floats {
 
 // The columns from `first` to `last` of one row, which starts at `at` in the result. `x` is at the column `first`.
 template <class F, bool Residual, class T, class Out>
-void end_row(const T* __restrict x, const Ending& e, int64_t first, int64_t last, int64_t at, Out* __restrict out) {
+void finish_row(const T* __restrict x, const Epilogue& e, int64_t first, int64_t last, int64_t at,
+                Out* __restrict out) {
   const float *scale = e.scale, *offset = e.offset, *residual_scale = e.residual_scale;
-  const float *inverse_step = e.inverse_step, *zero = e.zero;
+  const float *inverse_scale = e.inverse_scale, *zero_point = e.zero_point;
   const uint8_t* residual = e.residual;
   const bool relu = e.relu;
   for (int64_t j = first; j < last; j += F::kLanes, x += F::kLanes) {
@@ -36,7 +37,7 @@ void end_row(const T* __restrict x, const Ending& e, int64_t first, int64_t last
     if constexpr (Residual) y = F::add(y, F::multiply(F::load(residual + at + j), F::load(residual_scale + j)));
     if (relu) y = F::larger(F::splat(0), y);
     if constexpr (sizeof(Out) == 1) {
-      y = F::add(F::multiply(y, F::load(inverse_step + j)), F::load(zero + j));
+      y = F::add(F::multiply(y, F::load(inverse_scale + j)), F::load(zero_point + j));
       y = F::smaller(F::larger(y, F::splat(0)), F::splat(255));
     }
     F::store(out + at + j, y);
@@ -44,7 +45,7 @@ void end_row(const T* __restrict x, const Ending& e, int64_t first, int64_t last
 }
 
 template <class F, bool Residual, class T, class Out>
-void end_rows(const Block<T>& block, const Ending& e, Out* out) {
+void finish_rows(const Block<T>& block, const Epilogue& e, Out* out) {
   const int64_t first = block.first_column, last = first + block.columns, whole = last - block.columns % F::kLanes;
   for (int64_t i = 0; i < block.rows; ++i) {
     if (block.order) {  // Sorted order scatters over the result, where the processor cannot see the next row coming.
@@ -56,29 +57,29 @@ void end_rows(const Block<T>& block, const Ending& e, Out* out) {
     }
     const int64_t at = (block.order ? block.order[i] : block.first_row + i) * e.out_columns;
     const T* x = block.values + i * block.stride;
-    end_row<F, Residual>(x, e, first, whole, at, out);
+    finish_row<F, Residual>(x, e, first, whole, at, out);
     if constexpr (F::kLanes > 1) {
       INT8_NOT_UNROLLED for (int64_t j = whole; j < last; ++j) {
-        end_row<Floats, Residual>(x + j - first, e, j, j + 1, at, out);
+        finish_row<Floats, Residual>(x + j - first, e, j, j + 1, at, out);
       }
     }
   }
 }
 
 template <class F, bool Residual, class T>
-void end_block(const Block<T>& block, const Ending& e) {
-  if (e.inverse_step) return end_rows<F, Residual>(block, e, static_cast<uint8_t*>(e.out));
-  end_rows<F, Residual>(block, e, static_cast<float*>(e.out));
+void finish_block(const Block<T>& block, const Epilogue& e) {
+  if (e.inverse_scale) return finish_rows<F, Residual>(block, e, static_cast<uint8_t*>(e.out));
+  finish_rows<F, Residual>(block, e, static_cast<float*>(e.out));
 }
 
 template <class F>
-void end_sums(const Block<int32_t>& block, const Ending& e) {
-  e.residual ? end_block<F, true>(block, e) : end_block<F, false>(block, e);
+void finish_sums(const Block<int32_t>& block, const Epilogue& e) {
+  e.residual ? finish_block<F, true>(block, e) : finish_block<F, false>(block, e);
 }
 
 template <class V, class F = Floats>
 constexpr InstructionSet instruction_set_of(const char* name) {
-  return {name, add_products<V>, end_sums<F>, end_block<F, false, float>, end_block<F, false, uint8_t>};
+  return {name, add_products<V>, finish_sums<F>, finish_block<F, false, float>, finish_block<F, false, uint8_t>};
 }
 
 }  // namespace
