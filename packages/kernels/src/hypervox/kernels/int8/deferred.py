@@ -7,6 +7,7 @@ any `forward` computes what it would on plain tensors. Results wait only inside 
 
 import contextlib
 import functools
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -57,33 +58,28 @@ def defer_int8() -> Iterator[None]:
             torch.utils.swap_tensors(features, floats.view_as(floats))
 
 
-_PROPERTIES = ("shape", "ndim", "dtype", "layout", "requires_grad")
-_DESCRIPTIONS = {getattr(Tensor, name).__get__ for name in _PROPERTIES}
-_DESCRIPTIONS |= {Tensor.dim, Tensor.size, Tensor.numel, Tensor.__len__, Tensor.is_floating_point}
-# Torch takes a deferred result for a meta tensor, so these are asked of a real tensor on its device.
-_PLACES = {getattr(Tensor, name).__get__ for name in ("device", "is_cpu", "is_cuda", "is_meta")} | {Tensor.get_device}
-
-
 class Deferred(Tensor):
     """`(N, C)` floating-point features with no memory of their own."""
 
     value: Value | Tensor
-    neighbour: Tensor  # Any tensor on the same device.
+    like: Tensor  # A real tensor of the same shape, type and device. It needs only one element.
 
     @staticmethod
-    def __new__(cls, value: Value, shape: Sequence[int], dtype: torch.dtype, neighbour: Tensor) -> "Deferred":
+    def __new__(cls, value: Value, like: Tensor) -> "Deferred":
         # As a meta tensor it cannot become another tensor's `data`, which would then read a null address.
-        features = internals.make_wrapper_subclass(cls, shape, dtype=dtype, device="meta", dispatch_device=True)
+        features = internals.make_wrapper_subclass(
+            cls, like.shape, dtype=like.dtype, device="meta", dispatch_device=True
+        )
         internals.forbid_data_pointer(features)
         features.value = value
-        features.neighbour = neighbour
+        features.like = like
         if _scope.results is not None:
             _scope.results.append(weakref.ref(features))
         return features
 
     def floats(self) -> Tensor:
         if not isinstance(self.value, Tensor):
-            self.value = self.value.floats().to(self.dtype)
+            self.value = self.like = self.value.floats().to(self.dtype)
         return self.value
 
     def quantized(self, wanted: Quantization) -> Bytes:
@@ -95,18 +91,15 @@ class Deferred(Tensor):
 
     def holding(self, value: Value, in_place: bool) -> "Deferred":
         if not in_place:
-            return Deferred(value, self.shape, self.dtype, self.neighbour)
+            return Deferred(value, self.like)
         self.value = value
         return self
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if function in _PLACES:
-            return function(args[0].neighbour)
-        if function in _DESCRIPTIONS and not isinstance(args[0].value, Tensor):
-            with internals.without_subclass_overrides():
-                return function(*args, **kwargs)
+        if function == Tensor.requires_grad.__get__:  # type: ignore[attr-defined]
+            return args[0].like.requires_grad
         if function in _NOTED and "out" not in kwargs and (noted := _NOTED[function](*args, **kwargs)) is not None:
             return noted
         return cls.__torch_dispatch__(function, types, args, kwargs)
@@ -114,12 +107,18 @@ class Deferred(Tensor):
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if function is torch.ops.prim.device.default:
-            return args[0].neighbour.device
+            return args[0].device
         args, kwargs = internals.tree_map_only(Deferred, Deferred.floats, (args, kwargs or {}))
         return function(*args, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.floats().__reduce_ex__(protocol)
+
+
+# Layers ask these so often that `__torch_function__` would cost more than a small convolution.
+_SIZES = ("shape", "size", "ndim", "dim", "numel", "__len__")
+for _name in (*_SIZES, "dtype", "is_floating_point", "layout", "device", "get_device", "is_cpu", "is_cuda", "is_meta"):
+    setattr(Deferred, _name, property(operator.attrgetter(f"like.{_name}")))
 
 
 def _sums_of(features: object) -> Sums | None:
@@ -180,9 +179,8 @@ def _cat(tensors: Sequence[Deferred], dim: int = 0, **options: object) -> Deferr
         return None
     if len({(len(part), part.dtype, part.device) for part in tensors}) > 1:
         return None
-    first = tensors[0]
     widths = tuple(part.shape[1] for part in tensors)
-    return Deferred(Joined(values, widths), (len(first), sum(widths)), first.dtype, first.neighbour)
+    return Deferred(Joined(values, widths), tensors[0].like[:, :1].expand(-1, sum(widths)))
 
 
 def _unless_training(input: Deferred, p: float = 0.5, training: bool = True, inplace: bool = False) -> Deferred | None:

@@ -168,7 +168,7 @@ class Int8Weights(ConvertingModule, LoadingModule):
         if not (self.defers and is_eager(codes) and is_deferring()):
             return sums.floats().to(features.dtype)
         rows = len(forward.parts[0] if forward.parts else codes)
-        return Deferred(sums, (rows, len(offset)), features.dtype, offset)
+        return Deferred(sums, offset.new_empty((), dtype=features.dtype).expand(rows, len(offset)))
 
     def _normed(
         self,

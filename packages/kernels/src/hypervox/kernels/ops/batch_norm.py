@@ -59,14 +59,14 @@ def batch_norm(
     norm = Norm(running_mean, running_var, weight, bias, training, momentum, eps, total if training else None)
     if is_eager(features):
         return load_backend(backend_for(features.device)).batch_norm(features, norm, residual, relu)
+    if isinstance(features, Deferred) and not training:
+        out = torch.nn.functional.batch_norm(features, running_mean, running_var, weight, bias, eps=eps)
+        return epilogue(out, residual, relu)
     if not torch.compiler.is_compiling():
         # A checkpoint's two passes must save the same tensors, even if only one of them runs under such a mode.
         with without_passive_modes():
             if is_eager(features):
                 return load_backend(backend_for(features.device)).batch_norm(features, norm, residual, relu)
-    if isinstance(features, Deferred) and not training:
-        out = torch.nn.functional.batch_norm(features, running_mean, running_var, weight, bias, eps=eps)
-        return epilogue(out, residual, relu)
     if norm.total is not None:
         return reference.batch_norm(features, norm, residual, relu)
     # torch's own gives wrong derivatives of its tangents, but it alone may update statistics that a transform captured.
