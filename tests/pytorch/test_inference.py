@@ -3,12 +3,12 @@
 import collections
 
 import pytest
-import spconv.pytorch as spconv
 import torch
-import torchsparse
-import torchsparse.nn as spnn
 from torch.nn import BatchNorm1d, ReLU, Sequential
 
+import spconv.pytorch as spconv
+import torchsparse
+import torchsparse.nn as spnn
 from hypervox import kernels, nn
 from tests import kit
 

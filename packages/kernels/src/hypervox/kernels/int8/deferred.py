@@ -68,7 +68,7 @@ class Deferred(Tensor):
     def __new__(cls, value: Value, like: Tensor) -> "Deferred":
         # As a meta tensor it cannot become another tensor's `data`, which would then read a null address.
         features = internals.make_wrapper_subclass(
-            cls, like.shape, dtype=like.dtype, device="meta", dispatch_device=True
+            cls, like.shape, dtype=like.dtype, device=torch.device("meta"), dispatch_device=True
         )
         internals.forbid_data_pointer(features)
         features.value = value

@@ -44,8 +44,9 @@ class Sums(NamedTuple):
     relu: bool = False
 
     def _run(self, encoding: Tensor | None) -> Tensor:
-        added = (self.residual.codes, self.residual.quantization.decoding) if self.residual else (None, None)
-        epilogue = Epilogue(self.scaling.scale, self.scaling.offset, *added, self.relu, encoding)
+        residual = None if self.residual is None else self.residual.codes
+        decoding = None if self.residual is None else self.residual.quantization.decoding
+        epilogue = Epilogue(self.scaling.scale, self.scaling.offset, residual, decoding, self.relu, encoding)
         backend, parts, mirrored = self.map
         return int8_convolution.operator(self.inputs, self.packed, *epilogue, parts, mirrored, backend)
 

@@ -211,7 +211,7 @@ class Int8Weights(ConvertingModule, LoadingModule):
             raise ValueError(f"{name} has int8 version {version}, but this hypervox reads 1 and {VERSION}")
         if missing := [prefix + name for name in (*_NOTES, *_REQUIRED) if prefix + name not in state]:
             raise ValueError(f"the int8 state lacks {', '.join(missing)}")
-        weights = cls(*(state[prefix + name] for name in _REQUIRED), state.get(prefix + "checked_range"))
+        weights = cls(*(state[prefix + name] for name in _BUFFERS if prefix + name in state))
         weights.defers = bool(state[prefix + "defers"])
         return weights
 

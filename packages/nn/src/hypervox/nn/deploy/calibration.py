@@ -13,7 +13,7 @@ from hypervox.kernels.internals import tree_leaves
 # Other inputs pass the examples' extremes, and clipping them costs more than a scale that is this much coarser.
 _HEADROOM = 1.5
 # A channel that was quiet in the examples may wake. It gets room to matter this much, beside the loudest.
-_QUIET_SHARE = 0.25
+_QUIET_SHARE = 0.125
 # What int8 weights answer as the float weight did.
 _HARMLESS = (Tensor.device.__get__, Tensor.dtype.__get__)  # type: ignore[attr-defined]
 

@@ -36,8 +36,9 @@ def _blank(*bases: type) -> object:
 def add_mixin(module: nn.Module, mixin: type[Mixin]) -> None:
     """Give a module a class of the same name that has `mixin` before its own among the bases."""
     if not isinstance(module, mixin):
-        bases = module.__class__.__bases__ if isinstance(module, Mixin) else (module.__class__,)
-        module.__class__ = _mixed_class(mixin, *bases)
+        own = module.__class__.__bases__ if isinstance(module, Mixin) else (module.__class__,)
+        bases: tuple[type, ...] = (mixin, *own)
+        module.__class__ = _mixed_class(*bases)
 
 
 class _FusedSequential(Mixin):
