@@ -50,3 +50,13 @@ def test_three_sets_take_three_waits(card, network, mode):
     # In inference mode the card does not see a count being read, though it sees any comparison.
     assert waits == ["sets.py"] * 3 or (mode is torch.inference_mode and not waits)
     torch.testing.assert_close(found.cpu(), expected)
+
+
+def test_spconv_runs_a_batch_norm_and_its_relu_in_one_launch(card):
+    features, cells = kit.scan(20, 8, (5, 5, 5))
+    layers = sp.SparseSequential(torch.nn.BatchNorm1d(8), torch.nn.ReLU()).cuda().eval()
+    x = sp.SparseConvTensor(features.cuda(), cells.cuda(), [5, 5, 5], 2)
+    with torch.no_grad(), card.recorded() as log:
+        layers(x)
+    assert sum(event.kind == "launch" for event in log) == 1
+    assert not [event.name for event in log if event.kind == "op" and ("relu" in event.name or "norm" in event.name)]
