@@ -94,7 +94,8 @@ class SparseResUNet42(nn.Module):
         for encoder in self.encoders:
             results.append(encoder(results[-1]))
         for decoder, skip in zip(self.decoders, results[3::-1], strict=True):
-            results.append(decoder.fuse(cat([decoder.upsample(results[-1]), skip])))
+            upsample, fuse = decoder.children()
+            results.append(fuse(cat([upsample(results[-1]), skip])))
         return results
 
 

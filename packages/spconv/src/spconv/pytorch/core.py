@@ -148,7 +148,8 @@ class SparseConvTensor(nn.RowArithmetic):
         if not channels_first:
             return features.new_zeros(*shape, features.shape[1]).index_put_(columns, features)
         array = features.new_zeros(shape[0], features.shape[1], *shape[1:])
-        array[(columns[0], slice(None), *columns[1:])] = features
+        index: tuple[Tensor | slice, ...] = (columns[0], slice(None), *columns[1:])
+        array[index] = features
         return array
 
     def minus(self) -> "SparseConvTensor":
