@@ -7,30 +7,31 @@ address for writing. A lazy clone sets the flag. Ours is dropped at once, so no 
 
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
 from . import internals
-from ._registry import is_eager
+from ._registry import PLAIN_TYPES, is_eager
 
 _setting_flag = threading.Lock()
 
 
-def _generation(tensor: Tensor) -> object | None:
-    """An object that is replaced whenever the tensor's storage may have been written, or None if that is unknown."""
-    storage = tensor.untyped_storage()
+def _new_generation(tensor: Tensor) -> object | None:
+    """Set the flag, and mark the storage with a new object. None if writes to it cannot be noticed."""
+    if not is_eager(tensor):
+        return None
+    storage: Any = tensor.untyped_storage()
     if not storage.resizable():  # NumPy, a mapped file or another process shares it, and can write unseen.
         return None
-    # All watchers of a storage share its one flag, so the generation is kept on the storage too.
-    notes = vars(storage)
-    if "hypervox_generation" not in notes or not internals.is_copy_on_write(tensor):
-        with _setting_flag:
-            try:
-                internals.lazy_clone(tensor)
-            except RuntimeError:  # Its allocator, such as that of pinned memory, has no copy on write.
-                return None
-            notes["hypervox_generation"] = object()
-    return notes["hypervox_generation"]
+    with _setting_flag:
+        try:
+            internals.lazy_clone(tensor)
+        except RuntimeError:  # Its allocator, such as that of pinned memory, has no copy on write.
+            return None
+        # All watchers of a storage share its one flag, so the generation is kept on the storage too.
+        storage.hypervox_generation = object()
+        return storage.hypervox_generation
 
 
 def stamp_of(tensors: Sequence[Tensor | None]) -> list[object] | None:
@@ -45,14 +46,16 @@ def stamp_of(tensors: Sequence[Tensor | None]) -> list[object] | None:
     >>> stamp_of([weight]) == before, stamp_of([weight.data.mul_(2)]) == before
     (True, False)
     """
-    if not is_eager(*tensors):
+    if not is_eager():
         return None
     stamp: list[object] = []
     for tensor in tensors:
         if tensor is None:
             stamp.append(None)
-        elif (generation := _generation(tensor)) is None:
+            continue
+        is_unwritten = type(tensor) in PLAIN_TYPES and internals.is_copy_on_write(tensor)
+        generation = getattr(tensor.untyped_storage(), "hypervox_generation", None) if is_unwritten else None
+        if generation is None and (generation := _new_generation(tensor)) is None:
             return None
-        else:
-            stamp.append((generation, tensor.shape, tensor.stride(), tensor.storage_offset()))
+        stamp.append((generation, tensor.shape, tensor.stride(), tensor.storage_offset()))
     return stamp

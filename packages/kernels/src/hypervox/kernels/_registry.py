@@ -16,7 +16,7 @@ from ._autograd import Derivatives, autograd_kernel
 from .internals import Operator, tree_map
 
 _LIBRARY = torch.library.Library("hypervox", "DEF")
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,7 +26,7 @@ def is_traced(tensor: Tensor) -> bool:
     """Whether the tensor's sizes may be symbols, or a program may be recorded for other sizes."""
     if torch.compiler.is_compiling() or internals.is_recording(torch):
         return True
-    return type(tensor) not in _PLAIN_TYPES or tensor.is_meta
+    return type(tensor) not in PLAIN_TYPES or tensor.is_meta
 
 
 def is_eager(*tensors: Tensor | None) -> bool:

@@ -38,8 +38,7 @@ __all__ = [
     "expression_as_node",
     "fan_of",
     "guard_small_sizes",
-    "has_global_hooks",
-    "has_hooks",
+    "is_customised",
     "make_wrapper_subclass",
     "mark_constant",
     "member",
@@ -89,21 +88,15 @@ def member(module: nn.Module, name: str) -> Any:
     return module._modules[name] if name in module._modules else getattr(module, name)
 
 
-def has_hooks(module: nn.Module) -> bool:
-    """Whether the module has a forward or backward hook of its own."""
-    return bool(
-        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    )
-
-
-def has_global_hooks() -> bool:
-    """Whether a forward or backward hook is registered for all modules."""
-    return bool(
-        _all_modules._global_forward_hooks
-        or _all_modules._global_forward_pre_hooks
-        or _all_modules._global_backward_hooks
-        or _all_modules._global_backward_pre_hooks
-    )
+def is_customised(module: nn.Module, *, or_globally: bool = False) -> bool:
+    """Whether the module has a hook, or a `forward` that was assigned to it. `or_globally` adds all modules' hooks."""
+    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
+        return True
+    if or_globally and (_all_modules._global_forward_hooks or _all_modules._global_forward_pre_hooks):
+        return True
+    if or_globally and (_all_modules._global_backward_hooks or _all_modules._global_backward_pre_hooks):
+        return True
+    return "forward" in module.__dict__
 
 
 class LoadingModule(nn.Module):
@@ -270,7 +263,7 @@ def is_recording(torch: ModuleType) -> bool:
         return True
 
 
-def are_plain(torch: ModuleType, values: Iterable[object]) -> bool:
+def are_plain(torch: ModuleType, values: Iterable[Any]) -> bool:
     """Whether nothing records, transforms or carries tangents, and the tensors among `values` hold their own data.
 
     A list stands for its first item. Every layer asks this, so it is one loop that calls no Python function.
@@ -284,16 +277,16 @@ def are_plain(torch: ModuleType, values: Iterable[object]) -> bool:
         for value in values:
             if value is None:
                 continue
-            if isinstance(value, _LISTS) and value:
+            kind = type(value)
+            if kind in _LISTS and value:
                 value = value[0]
-            if type(value) is nn.Parameter and not value.is_meta:
-                continue
-            if type(value) is Tensor:
+                kind = type(value)
+            if kind is Tensor:
                 # The wrappers of `torch.func` have the plain type, and may outlive their transform in a cache.
                 is_wrapper = not has_storage(value) or torch._is_functional_tensor(value)
                 if is_wrapper or value.is_meta or value._is_zerotensor():
                     return False
-            elif isinstance(value, Tensor):
+            elif value.is_meta if kind is nn.Parameter else isinstance(value, Tensor):
                 return False
     except AttributeError:
         return False

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from cumm.core_cc.tensorview_bind import Activation
 from hypervox import kernels
+from hypervox.kernels.internals import member
 from hypervox.nn.topology import PerAxis, Plan, per_axis
 
 from ..core import ConvAlgo
@@ -137,7 +138,7 @@ class SparseConvolution(WindowLayer):
 
     def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
         """Convolve, add `add_input` row by row if it is given, and apply `act_type`."""
-        weights = self.weight, self.bias
+        weights = member(self, "weight"), member(self, "bias")
         return self._conv_forward(
             self.training, input, *weights, add_input, act_type=self.act_type, act_alpha=self.act_alpha
         )
@@ -158,9 +159,11 @@ class SparseConvolution(WindowLayer):
         output = self._convolve(input, self._as_kernel(weight), bias, False)
         if add_input is not None:
             output = output + add_input
+        if act_type == Activation.None_:
+            return output
         if act_type == Activation.Sigmoid:
             output.features = output.features.sigmoid()
-        elif act_type != Activation.None_:
+        else:
             slope = act_alpha if act_type == Activation.LeakyReLU else 0
             output.features = nn.functional.leaky_relu(output.features, slope)
         return output

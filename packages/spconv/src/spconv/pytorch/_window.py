@@ -22,7 +22,12 @@ _VOXEL_COUNT = "max_num_voxels_during_training"
 _Axes = tuple[int, ...]
 
 
-def _geometry(size: _Axes, dilation: _Axes, stride: _Axes, padding: _Axes) -> Geometry:
+def _geometry(size: _Axes, dilation: _Axes, stride: _Axes, padding: _Axes, subm: bool) -> Geometry:
+    if subm:
+        if any(k % 2 == 0 for k in size):
+            raise ValueError(f"a submanifold layer needs odd kernel sizes, not {list(size)}")
+        stride = (1,) * len(size)
+        padding = tuple(k // 2 * d for k, d in zip(size, dilation, strict=True))
     taps = itertools.product(*[range(0, k * d, d) for k, d in zip(size, dilation, strict=True)])
     return Geometry(list(taps), stride, padding, contract=True)
 
@@ -80,14 +85,8 @@ class WindowLayer(SparseModule):
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}, dilation={self.dilation}"
 
     def _geometry(self) -> Geometry:
-        size = tuple(self.kernel_size)
-        dilation = tuple(self.dilation)
         build = _geometry if torch.compiler.is_compiling() else _cached_geometry
-        if not self.subm:
-            return build(size, dilation, tuple(self.stride), tuple(self.padding))
-        if any(k % 2 == 0 for k in size):
-            raise ValueError(f"a submanifold layer needs odd kernel sizes, not {self.kernel_size}")
-        return build(size, dilation, (1,) * self.ndim, tuple(k // 2 * d for k, d in zip(size, dilation, strict=True)))
+        return build(tuple(self.kernel_size), tuple(self.dilation), tuple(self.stride), tuple(self.padding), self.subm)
 
     def _output_shape(self, shape: list[int]) -> list[int]:
         return get_conv_output_size(shape, self.kernel_size, self.stride, self.padding, self.dilation)

@@ -106,19 +106,23 @@ class SparseConvTensor(nn.RowArithmetic):
     def shadow_copy(self) -> "SparseConvTensor":
         """Another tensor that shares everything with this one."""
         copy = object.__new__(SparseConvTensor)
-        copy.features = self.features
+        copy._features = self._features
         copy.tracked_indices = self.tracked_indices
         copy.spatial_shape = [int(extent) for extent in self.spatial_shape]
         copy.batch_size = self.batch_size
         copy.indice_dict = self.indice_dict
-        for name in ("grid", "voxel_num", "force_algo", "benchmark", "benchmark_record", "int8_scale"):
-            setattr(copy, name, getattr(self, name))
+        copy.grid = self.grid
+        copy.voxel_num = self.voxel_num
+        copy.force_algo = self.force_algo
+        copy.benchmark = self.benchmark
+        copy.benchmark_record = self.benchmark_record
+        copy.int8_scale = self.int8_scale
         return copy
 
     def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
         """A `shadow_copy` with other features."""
         copy = self.shadow_copy()
-        copy.features = feature
+        copy._features = feature
         return copy
 
     def select_by_index(self, valid_indices: Tensor) -> "SparseConvTensor":

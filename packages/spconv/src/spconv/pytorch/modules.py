@@ -81,13 +81,14 @@ class SparseSequential(SparseModule):
 
     def forward(self, input: Any) -> Any:
         pending: list[Any] = steps(self.foldable_layers())
+        is_traced = torch.compiler.is_compiling()
         while pending:
             step = pending.pop(0)
             if not isinstance(input, SparseConvTensor) or not isinstance(step, nn.Module):
                 input = step(input)
                 continue
             features = input.features
-            has_rows = torch.compiler.is_compiling() or features.shape[0] > 0
+            has_rows = is_traced or features.shape[0] > 0
             norm = norm_before_relu(step, pending[0]) if pending else None
             if norm is not None and has_rows and features.dim() == 2 and features.is_floating_point():
                 input = input.replace_feature(run_batch_norm(norm, features, relu=True))

@@ -10,6 +10,7 @@ from torch import Tensor
 from hypervox import coords
 
 from .. import _native
+from .._backends import backend_for
 from .._registry import is_eager
 
 _SMALLEST_POOLED = 2**17
@@ -70,10 +71,14 @@ def as_tensor(values: np.ndarray) -> Tensor:
     return tensor if tensor.numel() else tensor.new_empty(tensor.shape)
 
 
+def uses_pool(tensor: Tensor) -> bool:
+    return tensor.is_cpu and backend_for(tensor.device) == "cpp"
+
+
 def are_matrices(first: Tensor, *others: Tensor, types: tuple[torch.dtype, ...] = FLOATS) -> bool:
     """Whether these are matrices that the C++ may read, of one type and height."""
     return (
-        first.is_cpu
+        uses_pool(first)
         and first.dtype in types
         and is_eager(first, *others)
         and all(

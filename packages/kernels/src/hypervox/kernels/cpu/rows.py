@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .. import _native, internals
 from .._registry import is_eager
-from .buffers import FLOATS, are_matrices, array, empty, view
+from .buffers import FLOATS, are_matrices, array, empty, uses_pool, view
 from .replay import Affine, adopt_relu
 
 
@@ -29,7 +29,7 @@ class _Add(torch.autograd.Function):
 
 
 def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return _Cast.apply(values, dtype) if values.is_cpu and is_eager(values) else values.to(dtype=dtype)
+    return _Cast.apply(values, dtype) if uses_pool(values) and is_eager(values) else values.to(dtype=dtype)
 
 
 class _Cast(torch.autograd.Function):

@@ -14,6 +14,7 @@ from torch import Tensor
 from .. import reference
 from .._registry import is_eager
 from .._values import Norm
+from ..internals import SingleLevelFunction
 from ..reference.batch_norm import norm_gradients
 from . import tiles
 from .products import TYPES
@@ -236,16 +237,16 @@ def _normalise(
     grid, sizes, tile = _layout(features)
     channels = features.shape[1]
     pieces = grid[1]
-    sums = moments = out = features.new_empty(features.shape)
+    sums = moments = out = torch.empty_like(features)
     if norm.training:
-        sums = features.new_empty((3, pieces, channels), dtype=torch.float64)
+        sums = features.new_empty(3, pieces, channels, dtype=torch.float64)
         launch(_moments_kernel, grid, features, sums, *sizes, **tile)
         if norm.total is not None:
             sums = sums.sum(1)
             pieces = 1
             norm.total(sums)
     if keeps:
-        moments = features.new_empty((3, channels), dtype=torch.float32)
+        moments = features.new_empty(3, channels, dtype=torch.float32)
     running = (weight, weight) if norm.mean is None else (norm.mean, norm.variance)
     tensors = (features, features if residual is None else packed(residual), out, weight, bias, *running, sums, moments)
     flags = (int(residual is not None), int(relu), int(norm.mean is not None), float(norm.momentum), float(norm.eps))
@@ -253,7 +254,7 @@ def _normalise(
     return out, moments
 
 
-class _Normalise(torch.autograd.Function):
+class _Normalise(SingleLevelFunction):  # No transform is on, so `torch.autograd.Function` need not look for one.
     @staticmethod
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, norm: Norm, relu: bool
@@ -280,15 +281,15 @@ class _Normalise(torch.autograd.Function):
         grid, sizes, tile = _layout(features)
         inputs = (features, gradient, features if out is None else packed(out), moments)
         pieces = grid[1]
-        sums = own = features.new_empty((2, pieces, features.shape[1]), dtype=torch.float64)
+        sums = own = features.new_empty(2, pieces, features.shape[1], dtype=torch.float64)
         launch(_gradient_sums_kernel, grid, *inputs, sums, *sizes, relu, **tile)
         if ctx.total is not None:
             sums = sums.sum(1)
             pieces = 1
             own = sums.to(weight.dtype, copy=True)
             ctx.total(sums)
-        of_features, of_weight, of_bias = (part.new_empty(part.shape) for part in (features, weight, weight))
-        of_residual = features.new_empty(features.shape) if has_residual else None
+        of_features, of_weight, of_bias = map(torch.empty_like, (features, weight, weight))
+        of_residual = torch.empty_like(features) if has_residual else None
         results = (of_features, of_features if of_residual is None else of_residual, of_weight, of_bias)
         flags = (relu, pieces, int(has_residual), int(ctx.own_moments))
         launch(_gradient_kernel, grid, *inputs, sums, weight, *results, *sizes, *flags, **tile)

@@ -168,7 +168,7 @@ def convolution(
     out = features.new_empty(rows, out_channels)
     partials = absent(device, torch.float32)
     if partial:
-        partials = out.new_empty((splits, rows, options["OUT"]), dtype=torch.float32)
+        partials = out.new_empty(splits, rows, options["OUT"], dtype=torch.float32)
     operands = padded(features), padded(weight.mT if transposed else weight)
     neighbours = parts[:3] if parts else [absent(device, torch.int32)] * 3
     terms = (out if bias is None else packed(bias), out if residual is None else packed(residual))

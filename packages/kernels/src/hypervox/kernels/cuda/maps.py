@@ -151,9 +151,9 @@ def _search(
     plan = constants(target.device, _plan, tuple(offsets), tuple(scale))
     rows = target.shape[0]
     volume = plan.shape[0]
-    table = target.new_empty((rows, volume))
+    table = target.new_empty(rows, volume)
     # A radix sort costs a pass per byte.
-    masks = target.new_empty((1, rows), dtype=torch.uint8 if volume <= 8 else torch.int32)
+    masks = target.new_empty(1, rows, dtype=torch.uint8 if volume <= 8 else torch.int32)
     # A thread holds a whole cell where that is one vector load. Elsewhere, fewer cells than threads keep Triton from
     # passing each probe through shared memory.
     columns = target.shape[1]

@@ -181,7 +181,7 @@ def _distinct(found: _Sorted, columns: int, by_occurrence: bool) -> tuple[Tensor
     overflows, rows = divmod(int(ranks[-1]) if count else 0, 2**32)
     if overflows:
         raise ValueError("a new coordinate is outside the int32 range")
-    cells = order.new_empty((rows, columns))
+    cells = order.new_empty(rows, columns)
     places = cells.new_empty(rows if by_occurrence else 0)
     first_rows = words.new_empty(places.shape)
     tiling = row_tiling(columns, 512)

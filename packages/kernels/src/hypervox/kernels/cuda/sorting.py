@@ -69,7 +69,7 @@ def _merged(keys: Tensor) -> Tensor:
     rows = None
     run = 1
     while rows is None or run < count:
-        merged_keys, merged_rows = keys.new_empty((words, count)), keys.new_empty(count, dtype=torch.int32)
+        merged_keys, merged_rows = keys.new_empty(words, count), keys.new_empty(count, dtype=torch.int32)
         tensors = (keys, merged_rows if rows is None else rows, merged_keys, merged_rows)
         sizes = (count, run, run.bit_length())
         launch(_merge_kernel, (blocks(count, _BLOCK),), *tensors, *sizes, TWO_WORDS=words == 2, BLOCK=_BLOCK)

@@ -24,18 +24,19 @@ def check_operands(
     parts: Parts,
     is_int8: bool = False,
 ) -> None:
-    if features.dim() != 2 or weight.dim() != 3:
+    sizes = weight.shape
+    if features.dim() != 2 or len(sizes) != 3:
         raise ValueError(
             "convolution takes features (rows, in) and a weight (offsets, in, out), "
-            f"not {tuple(features.shape)} and {tuple(weight.shape)}"
+            f"not {tuple(features.shape)} and {tuple(sizes)}"
         )
-    if features.shape[1] != weight.shape[1]:
-        raise ValueError(f"the features have {features.shape[1]} channels, but the kernel takes {weight.shape[1]}")
-    if not parts and weight.shape[0] != 1:
-        raise ValueError(f"a kernel of {weight.shape[0]} offsets needs a map")
-    if bias is not None and bias.shape != weight.shape[2:]:
-        raise ValueError(f"the bias must have the shape ({weight.shape[2]},), not {tuple(bias.shape)}")
-    if residual is not None and residual.shape != (_output_rows(features, parts), weight.shape[2]):
+    if features.shape[1] != sizes[1]:
+        raise ValueError(f"the features have {features.shape[1]} channels, but the kernel takes {sizes[1]}")
+    if not parts and sizes[0] != 1:
+        raise ValueError(f"a kernel of {sizes[0]} offsets needs a map")
+    if bias is not None and bias.shape != (sizes[2],):
+        raise ValueError(f"the bias must have the shape ({sizes[2]},), not {tuple(bias.shape)}")
+    if residual is not None and residual.shape != (_output_rows(features, parts), sizes[2]):
         raise ValueError(f"the residual's shape {tuple(residual.shape)} is not that of the output")
     if not features.is_floating_point():
         raise TypeError(f"convolution needs floating-point features, not {features.dtype}")

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from hypervox.kernels import Int8Weights, defer_int8
-from hypervox.kernels.internals import own_parameters
+from hypervox.kernels.internals import is_customised, own_parameters
 
-from ..layers.stock import implements, is_customised
+from ..layers.stock import implements
 from .calibration import Calibration, call
 from .fusing import Mixin, add_mixin, allow_folding
 

@@ -66,7 +66,7 @@ def convolution(
     plan = plan_for(input, shape, coordinates, transposed)
     features = as_float(input.F, kernel.dtype)
     kernel = kernel[None] if kernel.dim() == 2 else kernel
-    bias = None if bias is None else bias.reshape(-1)
+    bias = bias if bias is None or bias.dim() == 1 else bias.reshape(-1)
     if groups == 1 and (residual is None or _fits(residual, plan, kernel)):
         added = None if residual is None else residual.F
         return input.with_cells(plan.target, plan.convolve(features, kernel, bias, residual=added, relu=relu))
@@ -146,7 +146,8 @@ class ConvolutionBase(SparseModule):
 
     def foldable_weights(self) -> tuple[Tensor, Tensor | None]:
         """The kernel and the flat bias, for `fuse`."""
-        return self.kernel, None if self.bias is None else self.bias.reshape(-1)
+        bias = member(self, "bias")
+        return member(self, "kernel"), None if bias is None else bias.reshape(-1)
 
     def forward_folded(
         self, input: SparseTensor, kernel: Tensor, bias: Tensor | None, relu: bool, residual: SparseTensor | None = None

@@ -49,10 +49,10 @@ class FoldCache:
 
     def folded(self, kernel: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d) -> KernelAndBias:
         """The weights with the norm folded in, computed again only if anything that they come from has changed."""
-        state = [member(norm, name) for name in ("running_mean", "running_var", "weight", "bias")]
-        sources = [kernel, bias, *state]
-        stamp = None if torch.compiler.is_compiling() else kernels.stamp_of(sources)
-        if stamp is None or kernels.needs_gradient(*[source for source in sources if source is not None]):
+        sources = [kernel, bias, *[member(norm, name) for name in ("running_mean", "running_var", "weight", "bias")]]
+        is_learning = torch.is_grad_enabled() and kernels.needs_gradient(*[t for t in sources if t is not None])
+        stamp = None if is_learning else kernels.stamp_of(sources)
+        if stamp is None:
             return _fold(kernel, bias, norm)
         entry = self._entries.get(norm)
         if entry is None or entry[0] != (stamp, norm.eps):

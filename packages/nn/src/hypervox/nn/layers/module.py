@@ -51,12 +51,16 @@ def existing_cells(x: SparseTensor, shape: KernelGenerator, target: Target, tran
 
 def plan_for(x: SparseTensor, shape: KernelGenerator, target: Target, transposed: bool) -> Plan:
     cells = existing_cells(x, shape, target, transposed)
-    source = x.cells
+    source = x.sites
+    geometry = shape.geometry
     if cells is not None:
-        return Plan(source, cells, shape.geometry, transposed)
+        return Plan(source, cells, geometry, transposed)
     if transposed:
-        return topology.transposed_plan(source, shape.geometry)
-    return topology.plan(source, shape.geometry, topology.covering if shape.expand_coordinates else topology.strided)
+        return topology.transposed_plan(source, geometry)
+    if shape.expand_coordinates:
+        return topology.plan(source, geometry, topology.covering)
+    is_submanifold = max(geometry.stride) == 1
+    return Plan(source, source, geometry) if is_submanifold else topology.plan(source, geometry)
 
 
 def describe(shape: KernelGenerator) -> str:

@@ -8,15 +8,16 @@ from typing import Any
 
 from torch import nn
 
-from hypervox.kernels.internals import has_global_hooks, has_hooks, mark_constant
+from hypervox.kernels.internals import is_customised, mark_constant
 
 
 @mark_constant
 def implements(kind: type, method: str) -> bool:
     """Whether the class that defines the `forward` of `kind` also defines `method`, which then describes it."""
-    for base in kind.__mro__:
-        if "forward" in vars(base):
-            return method in vars(base) and kind.__call__ is nn.Module.__call__
+    if hasattr(kind, method) and kind.__call__ is nn.Module.__call__:
+        for base in kind.__mro__:
+            if "forward" in base.__dict__:
+                return method in base.__dict__
     return False
 
 
@@ -26,29 +27,24 @@ def inherits_forward(kind: type[nn.Module], base: type[nn.Module]) -> bool:
     return kind.forward is base.forward and kind.__call__ is nn.Module.__call__
 
 
-def is_customised(layer: nn.Module) -> bool:
-    """Whether this one layer has hooks, or a `forward` that was assigned to it."""
-    return has_hooks(layer) or "forward" in vars(layer)
-
-
-def _may_skip_call(layer: nn.Module) -> bool:
-    return not (is_customised(layer) or has_global_hooks())
-
-
 def is_stock(layer: object, kind: type[nn.Module]) -> bool:
     """Whether a call of `layer` would run the `forward` of `kind` and nothing else."""
-    return isinstance(layer, kind) and inherits_forward(type(layer), kind) and _may_skip_call(layer)
+    if not isinstance(layer, kind) or is_customised(layer, or_globally=True):
+        return False
+    return type(layer) is kind or inherits_forward(type(layer), kind)
 
 
-def offers(layer: object, method: str) -> bool:
+def offers(layer: Any, method: str) -> bool:
     """Whether a call of `layer` would run the `forward` that its `method` describes and nothing else."""
-    return isinstance(layer, nn.Module) and implements(type(layer), method) and _may_skip_call(layer)
+    return implements(type(layer), method) and not is_customised(layer, or_globally=True)
 
 
 def stock_norm(layer: Any) -> nn.BatchNorm1d | None:
     """The batch norm that is all that a call of `layer` would run, or None."""
+    if is_stock(layer, nn.BatchNorm1d):
+        return layer
     if not offers(layer, "foldable_norm"):
-        return layer if is_stock(layer, nn.BatchNorm1d) else None
+        return None
     norm = layer.foldable_norm()
     return norm if norm is layer else stock_norm(norm)
 
@@ -60,5 +56,4 @@ def is_stock_relu(layer: Any) -> bool:
 
 def norm_before_relu(first: object, second: object) -> nn.BatchNorm1d | None:
     """The batch norm for which ``run_batch_norm(norm, features, relu=True)`` may replace these two layers, or None."""
-    norm = stock_norm(first)
-    return norm if norm is not None and is_stock_relu(second) else None
+    return stock_norm(first) if is_stock_relu(second) else None

@@ -90,7 +90,7 @@ class TensorBase(RowArithmetic):
 
     def _result(self, sites: Sites, features: Tensor) -> Any:
         """A tensor of this manager, of the kind that lives on `sites`."""
-        _check_features(features, sites.rows)
+        _check_features(features, sites.coordinates.shape[0])
         manager = self._manager
         result: Any = object.__new__(manager.field_type if isinstance(sites, Points) else manager.tensor_type)
         result._F = features
