@@ -114,7 +114,8 @@ class Run:
         if "tiles" in self.args.stages:
             self.jobs.start("compile_tiles", command(settings, "tiles.compile_candidates"), optional=True)
         if "race" in self.args.stages:
-            for network, precision in itertools.product(("unet", "detector"), settings.precisions):
+            kinds = list(itertools.product(("detector", "unet"), settings.precisions))
+            for network, precision in kinds[:1] if settings.rehearsal else kinds:  # The interpreter compiles nothing.
                 compiling = command(settings, "race.compile_ours", network=network, precision=precision)
                 self.jobs.start(f"compile_{network}_{precision}", compiling, optional=True)
         if self.report.peer == peers.SPCONV_TRITON:
