@@ -19,7 +19,10 @@ STAND_IN = "hypervox stand-in, version 1"
 # Marks one whose name was given a prefix, since PDAL refuses a file with a name that does not start with a letter.
 PREFIXED = "hypervox prefix, version 2"
 PREFIX = "f_"
+# The points that are coded at once, which is enough for lazrs's threads.
 BLOCK = 500_000
+# Each field takes a pass over the records, which is twice as quick on as many as fit the processor's cache.
+PIECE = 25_000
 
 
 def field_names(point_format: laspy.PointFormat) -> dict[str, str]:
@@ -109,12 +112,13 @@ def _read(header: laspy.LasHeader, fill: Callable[[np.ndarray], None], count: in
         fields[name] = np.empty((count, *column.shape[1:]), column.dtype)
     xyz = np.empty((count, 3))
     for start in range(0, count, BLOCK):
-        rows = slice(start, min(start + BLOCK, count))
-        points = laspy.PackedPointRecord.zeros(rows.stop - start, point_format)
-        fill(points.array.view(np.uint8))
-        for axis, name in enumerate("XYZ"):
-            np.multiply(points.array[name], header.scales[axis], out=xyz[rows, axis])
-        xyz[rows] += header.offsets
-        for name, dimension in dimensions.items():
-            fields[name][rows] = _column(points, dimension)
+        block = laspy.PackedPointRecord.zeros(min(BLOCK, count - start), point_format).array
+        fill(block.view(np.uint8))
+        for offset in range(0, len(block), PIECE):
+            points = laspy.PackedPointRecord(block[offset : offset + PIECE], point_format)
+            rows = slice(start + offset, start + offset + len(points))
+            for axis, name in enumerate("XYZ"):
+                xyz[rows, axis] = points.array[name] * header.scales[axis] + header.offsets[axis]
+            for name, dimension in dimensions.items():
+                fields[name][rows] = _column(points, dimension)
     return PointCloud(xyz, join_columns(fields), header)

@@ -14,7 +14,7 @@ from .._arrays import holds
 from . import copc, las_extra, laz
 from .cloud import PointCloud, numeric_fields, split_columns
 from .las_header import bare_copy, head_bytes, portable_copy, unpack, write_extended_records
-from .las_read import BLOCK, PREFIX, PREFIXED, STAND_IN, field_names
+from .las_read import BLOCK, PIECE, PREFIX, PREFIXED, STAND_IN, field_names
 
 _COARSEST = 1e-3
 
@@ -145,24 +145,25 @@ def _header_for(cloud: PointCloud) -> laspy.LasHeader:
 
 def _steps(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> np.ndarray | None:
     """The stored integers, or None if they overflow or move a point by more than half a millimetre."""
-    exact = xyz - offsets
-    exact /= scales
+    exact = np.array(xyz.T, order="C")  # NumPy is slow along rows of three
+    exact -= offsets[:, None]
+    exact /= scales[:, None]
     steps = np.rint(exact)
     if not holds(np.int32, np.array([steps.min(initial=0), steps.max(initial=0)])):
         return None
     if scales.max() > _COARSEST:
         exact -= steps
-        exact *= scales
+        exact *= scales[:, None]
         if np.abs(exact, out=exact).max(initial=0) > _COARSEST / 2:
             return None
-    return steps
+    return steps.T
 
 
 def _choose_grid(header: laspy.LasHeader, xyz: np.ndarray, keep: bool) -> None:
     if not np.isfinite(xyz).all():
         row = np.flatnonzero(~np.isfinite(xyz).all(axis=1))[0]
         raise ValueError(f"LAS cannot hold the NaN or infinite position in row {row}; drop such rows, or write PCD")
-    blocks = [xyz[start : start + BLOCK] for start in range(0, len(xyz), BLOCK)]
+    blocks = [xyz[start : start + PIECE] for start in range(0, len(xyz), PIECE)]
     if not blocks or (keep and all(_steps(block, header.scales, header.offsets) is not None for block in blocks)):
         return
     low, high = xyz.min(axis=0), xyz.max(axis=0)
@@ -185,10 +186,17 @@ def _choose_grid(header: laspy.LasHeader, xyz: np.ndarray, keep: bool) -> None:
 
 
 def _pack(cloud: PointCloud, header: laspy.LasHeader) -> laspy.PackedPointRecord:
+    points = laspy.PackedPointRecord.zeros(len(cloud), header.point_format)
+    for start in range(0, len(cloud), PIECE):
+        rows = slice(start, start + PIECE)
+        _fill(laspy.PackedPointRecord(points.array[rows], header.point_format), cloud[rows], header)
+    return points
+
+
+def _fill(points: laspy.PackedPointRecord, cloud: PointCloud, header: laspy.LasHeader) -> None:
     steps = _steps(cloud.xyz, header.scales, header.offsets)
     if steps is None:
         raise ValueError("a chunk has positions that the scale and offset of the first chunk's header cannot hold")
-    points = laspy.PackedPointRecord.zeros(len(cloud), header.point_format)
     for axis, name in enumerate("XYZ"):
         points.array[name] = steps[:, axis]
     names = field_names(header.point_format)
@@ -208,4 +216,3 @@ def _pack(cloud: PointCloud, header: laspy.LasHeader) -> laspy.PackedPointRecord
             points.array[dimension.name] = values
     if "number_of_returns" not in cloud.fields or names.get("number_of_returns") != "number_of_returns":
         points["number_of_returns"] = np.maximum(np.asarray(points["return_number"]), 1)
-    return points
