@@ -33,7 +33,7 @@ def hypervox(*arguments: object) -> tuple[float, int]:
 def train(model: Path, classes: Classes, files: Sequence[Path], *options: str) -> int:
     """The seconds that it took."""
     named = [f"--class={name}={','.join(map(str, codes))}" for name, codes in classes.items()]
-    return round(hypervox("train", *files, *named, *options, f"--out={model}")[0])
+    return round(hypervox("train", *files, *named, *options, f"--out={model}", "--overwrite")[0])
 
 
 def clean(las: laspy.LasData, random: np.random.Generator) -> None:

@@ -48,7 +48,7 @@ def bridges(args: argparse.Namespace, folder: Path) -> Row:
 
 def memory(args: argparse.Namespace, folder: Path) -> Row:
     (scans := folder / "scans").mkdir()
-    flags = [f"--voxel-size={args.voxel_size}", f"--steps={args.steps}", f"--out={folder / 'model.pt'}"]
+    flags = [f"--voxel-size={args.voxel_size}", f"--steps={args.steps}", f"--out={folder / 'model.pt'}", "--overwrite"]
     result = {}
     for count in (20, 200):
         for number in range(count):

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> Results:
             hypervox("demo", f"--out={folder}", "--steps=20")
         tiles, model = args.tiles or [folder / "synthetic-test.laz"], args.model or folder / "model.pt"
         survey, labelled = folder / "survey.laz", folder / "labelled.laz"
-        flags = [f"--out={labelled}", f"--block-size={args.block_size}", f"--device={args.device}"]
+        flags = [f"--out={labelled}", "--overwrite", f"--block-size={args.block_size}", f"--device={args.device}"]
         for count in map(int, args.points):
             io.write_chunks(survey, repeated(tiles, count, args.shuffle))
             seconds, peak = hypervox("predict", model, survey, *flags)

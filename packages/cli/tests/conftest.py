@@ -84,7 +84,7 @@ def brief():
 def torchrun():
     """Run a script or `-m module` on two gloo processes, over loopback."""
 
-    def torchrun(*arguments):
+    def torchrun(*arguments, status=0):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
@@ -93,7 +93,7 @@ def torchrun():
         environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
         command = [*launcher, *address, *map(str, arguments)]
         result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode == status, result.stderr
         return result
 
     return torchrun

@@ -26,10 +26,10 @@ def test_each_version_gives_its_recorded_scores(run, version):
     checkpoint, points = SAMPLES / f"checkpoint_v{version}.pt", SAMPLES / f"scores_v{version}.csv"
     model, expected = segment.Model.load(checkpoint), io.read_points(points).fields["scores"]
     (records,) = Intake(segment.Scan(points), model)
-    inputs = model.features.of_samples([records["position"]], [records["fields"]], [np.empty((0, 3))])
+    inputs = model.features.of_samples([records.positions], [records.fields], [np.empty((0, 3))])
     scorer = Scorer(model, 1, "float32", torch.device("cpu"))
-    (scores,) = scorer.scores(inputs, np.ones(len(records), bool), records["row"])
-    np.testing.assert_allclose(scores, expected, atol=1e-3)
+    ((_, scores),) = scorer.scores(inputs, torch.ones(len(expected), dtype=torch.bool), torch.arange(len(expected)))
+    np.testing.assert_allclose(scores[: len(expected)], expected, atol=1e-3)
 
     run("predict", checkpoint, points, "--out=out.csv", "--device=cpu")
     assert np.array_equal(io.read_points("out.csv").fields["classification"], np.array([2, 5, 6])[expected.argmax(1)])

@@ -165,7 +165,7 @@ def test_a_full_disk_gets_one_line_and_spares_the_old_file(capsys, model, scans,
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
     try:
-        status = main(words)
+        status = main([*words, "--overwrite"])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert (status, capsys.readouterr().err) == (1, f"hypervox: error: {name}: File too large\n")
@@ -178,8 +178,8 @@ def test_a_signal_during_a_write_spares_the_old_file(capsys, scans, monkeypatch,
     monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
-        assert main(["convert", str(scans / "a.laz"), "old.laz"]) == 128 + number
+        assert main(["convert", str(scans / "a.laz"), "old.laz", "--overwrite"]) == 128 + number
     finally:
         signal.signal(signal.SIGINT, before)
-    assert capsys.readouterr().err == "hypervox: interrupted; old.laz is not left half-written\n"
+    assert capsys.readouterr().err == "hypervox: interrupted\n"
     assert [path.read_text() for path in Path().iterdir()] == ["old"]

@@ -5,7 +5,9 @@ from hypervox import segment
 
 def test_it_names_the_columns(run, model, monkeypatch):
     calls = []
-    monkeypatch.setattr(segment, "export", lambda *given: calls.append(given) or ["intensity", "red"], raising=False)
+    monkeypatch.setattr(
+        segment, "export", lambda *given, **_: calls.append(given) or ["intensity", "red"], raising=False
+    )
     assert "intensity, red" in "".join(run("export", model, "--out=model.onnx"))
     assert [tuple(map(str, given)) for given in calls] == [(str(model), "model.onnx")]
 

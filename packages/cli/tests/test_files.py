@@ -69,7 +69,7 @@ def test_what_cannot_be_converted(run, fails):
     assert "also an input" in fails("convert", "gaps.pcd", "./gaps.pcd")
     assert "NaN" in fails("voxelize", "gaps.pcd", "out.laz", "--voxel-size=1")
     for command in (["convert"], ["voxelize", "--voxel-size=1"]):
-        run(*command, "gaps.pcd", "out.laz", "--skip-nan")
+        run(*command, "gaps.pcd", "out.laz", "--skip-nan", "--overwrite")
         assert io.read_points("out.laz").xyz.tolist() == [[1, 2, 3]]
 
 

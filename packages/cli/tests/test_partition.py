@@ -47,5 +47,5 @@ def test_tiles_with_other_codes_get_histograms_of_one_width(run, cloud):
     assert {level["y"].shape[1] for tile in tiles for level in tile} == {257}
     assert np.array_equal(tiles[1][0]["y"].argmax(1), cloud.fields["classification"][:600])
     assert io.collate_hierarchies(tiles)[2]["y"].sum(0)[64] == 5
-    run("partition", "b.laz", "b.h5", "--num-classes=7")
+    run("partition", "b.laz", "b.h5", "--num-classes=7", "--overwrite")
     assert io.read_nag("b.h5")[1]["y"].sum(0)[7:].tolist() == [5]

@@ -62,7 +62,7 @@ def test_points_without_a_position_keep_their_place_and_class(run, fails, model,
     io.write_points("organised.pcd", cloud)
     assert "plain.pcd: point 3 has a NaN" in fails("predict", model, "plain.pcd", "--out=out.pcd")
     for arguments in (["plain.pcd", "--skip-nan"], ["organised.pcd"]):
-        run("predict", model, *arguments, "--out=out.pcd")
+        run("predict", model, *arguments, "--out=out.pcd", "--overwrite")
         assert np.flatnonzero(classes("out.pcd") == 9).tolist() == [3, 50]
     assert io.read_points("out.pcd").grid == cloud.grid
 
@@ -80,14 +80,17 @@ def test_a_feature_on_another_scale_gets_a_warning(run, scans, cloud, brief):
     io.write_points("dark.ply", cloud.with_fields(nir=cloud.fields["intensity"], intensity=np.zeros(len(cloud))))
     run("train", "lit.ply", *brief, "--features=intensity,nir")
     assert "'nir' is about" in run("predict", "model.pt", "dim.ply", "--out=out.ply").err
-    assert "'intensity' is unrecorded" in run("predict", "model.pt", "dark.ply", "--out=out.ply").err
-    assert "warning" not in run("predict", "model.pt", "lit.ply", "--out=out.ply").err
+    assert "'intensity' is unrecorded" in run("predict", "model.pt", "dark.ply", "--out=2.ply").err
+    assert "warning" not in run("predict", "model.pt", "lit.ply", "--out=3.ply").err
 
 
-def test_another_unit_gets_one_warning_that_names_the_flag(run, model, cloud):
+def test_another_unit_gets_one_warning_whose_advice_works(run, model, scans, cloud, brief):
     io.write_points("feet.ply", io.PointCloud(cloud.xyz / 0.3048, cloud.fields))
     (line,) = run("predict", model, "feet.ply", "--out=out.ply", "--quiet").err.splitlines()
-    assert line.startswith("hypervox: warning: feet.ply: the points lie") and line.endswith("give --unit")
+    assert line.startswith("hypervox: warning: feet.ply: the points lie") and "a new model with --unit" in line
+    run("train", scans / "a.laz", *brief, "--unit=m")
+    assert run("predict", "model.pt", "feet.ply", "--out=2.ply", "--quiet").err.endswith("give --unit\n")
+    assert not run("predict", "model.pt", "feet.ply", "--out=3.ply", "--quiet", "--unit=ft").err
 
 
 def test_the_flags_of_delivery(run, model, cloud):
@@ -121,7 +124,7 @@ def test_evaluate_counts_points(run, model, cloud):
     honest = np.mean([(t & p).sum() / ((t | p).sum() + n) for (t, p), n in zip(both, went, strict=True)])
     assert result["mean_iou_with_unlisted"] == pytest.approx(honest)
     assert lines[8].split()[:4] == ["1", f"{sum(went):,}", "ground", f"{went[0] / sum(went):.0%},"]
-    assert f"{honest:.3f}" in lines[9] and "--rest" in lines[9]
+    assert f"{honest:.3f}" in lines[9] and "--class" in lines[9]
     assert Path("confusion.png").read_bytes().startswith(b"\x89PNG")
 
 

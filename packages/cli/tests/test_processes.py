@@ -102,5 +102,12 @@ def test_predict_shares_files_among_ranks(run, model, scans, monkeypatch):
         assert np.array_equal(found, expected)
 
 
+def test_a_damaged_tile_stops_no_other_process(torchrun, model, scans):
+    Path("damaged.laz").write_bytes(b"LASF")
+    files = ["damaged.laz", scans / "a.laz"]
+    result = torchrun("-m", "hypervox.cli", "predict", model, *files, "--out=done", "--device=cpu", status=1)
+    assert "1 of 2 scans could not be labelled" in result.stderr and Path("done/a.laz").exists()
+
+
 if __name__ == "__main__":
     record_gradients(Path(sys.argv[1]))

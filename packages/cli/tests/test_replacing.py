@@ -1,4 +1,4 @@
-"""No command, and no function behind one, replaces a file of another kind than it writes, or one of its inputs."""
+"""No command, and no function behind one, replaces a file unasked, nor ever an input or a file of another kind."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ import torch
 from hypervox import io, segment
 
 CHECKPOINT = Path(__file__).parent / "data" / "checkpoint_v2.pt"
+PHOTO = b"\x89PNG\r\n an orthophoto"
 TRAIN = "train in.laz --voxel-size=1 --steps=1 --crop-voxels=100 --quiet"
 
 
@@ -26,6 +27,7 @@ def files(_in_an_empty_folder):
     io.write_labels("sweep.label", [2] * 9)
     shutil.copy(CHECKPOINT, "ours.pt")
     torch.save({"weight": torch.ones(3)}, "theirs.pt")
+    Path("photo.png").write_bytes(PHOTO)
     Path("notes.txt").write_text("my notes\n")
     Path("budget.csv").write_text("item,cost\nrent,5\n")
     Path("run.log").write_text('{"version": 1, "step": 1}\n')
@@ -60,13 +62,13 @@ def files(_in_an_empty_folder):
 )
 def test_a_command_spares_it(fails, command):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert "write to another name" in fails(*command.split())
+    assert "write to another name" in fails(*command.split(), "--overwrite")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 def test_the_demo_spares_another_program_s_model(fails):
     os.rename("theirs.pt", "model.pt")
-    assert "another program's checkpoint" in fails("demo", "--out=.")
+    assert "another program's checkpoint" in fails("demo", "--out=.", "--overwrite")
 
 
 def test_a_function_spares_it():
@@ -80,14 +82,58 @@ def test_a_function_spares_it():
 @pytest.mark.parametrize(
     ("command", "name"),
     [
-        (f"{TRAIN} --out ours.pt --metrics run.log", "ours.pt"),
+        (f"{TRAIN} --out ours.pt", "ours.pt"),
+        (f"{TRAIN} --metrics run.log", "run.log"),
+        ("predict ours.pt in.laz --out scan.laz", "scan.laz"),
+        ("predict ours.pt in.laz --out photo.laz --plot", "photo.png"),
+        ("evaluate ours.pt in.laz --plot photo.png", "photo.png"),
         ("convert in.laz scan.csv", "scan.csv"),
-        ("convert in.laz scan.ply", "scan.ply"),
         ("convert in.laz cloud.h5", "cloud.h5"),
+        ("voxelize in.laz scan.ply --voxel-size=1", "scan.ply"),
         ("partition in.laz nag.h5", "nag.h5"),
+        ("partition in.laz photo.h5 --plot", "photo.png"),
     ],
 )
-def test_a_file_of_the_same_kind_is_replaced(run, command, name):
-    before = os.stat(name).st_ino
-    run(*command.split())
-    assert os.stat(name).st_ino != before
+def test_a_file_of_the_same_kind_is_replaced_only_when_asked(run, fails, command, name):
+    before = os.stat(name).st_mtime_ns
+    message = fails(*command.split())
+    assert f"{name}: exists already" in message and "--overwrite" in message and os.stat(name).st_mtime_ns == before
+    run(*command.split(), "--overwrite")
+    assert os.stat(name).st_mtime_ns != before
+
+
+def test_functions_ask_too():
+    model, cloud, tree = segment.Model.load("ours.pt"), io.load("cloud.h5"), io.read_nag("nag.h5")
+    labeller = segment.Labeller(model)
+    Path("ours.onnx").write_text("old")
+    for write in (
+        lambda: model.save("ours.pt"),
+        lambda: segment.train(cloud, 1, out="ours.pt"),
+        lambda: segment.export(model, "ours.onnx"),
+        lambda: labeller.label_files("in.laz", "scan.laz"),
+        lambda: labeller.evaluate(cloud, remarks=False).draw("photo.png"),
+        lambda: segment.draw("photo.png", cloud, model.classes),
+        lambda: segment.draw_hierarchy("photo.png", tree),
+    ):
+        with pytest.raises(FileExistsError, match="`overwrite`"):
+            write()
+    Path("reserved.pt").touch()
+    model.save("reserved.pt")
+
+
+def test_resuming_spares_the_log_of_a_longer_run(run, fails):
+    command = [*TRAIN.split(), "--metrics=run.log", "--checkpoint-every=1", "--resume"]
+    Path("run.log").write_text('{"version": 1, "step": 1}\n{"version": 1, "step": 2}\n')
+    assert "run.log: exists already" in fails(*command)
+    Path("run.log").write_text('{"version": 1, "step": 1}\n')  # as a kill before the first checkpoint leaves it
+    assert "starting afresh" in run(*command).out
+
+
+def test_a_name_that_nobody_chose_gets_a_number(run):
+    os.rename("photo.png", "confusion.png")
+    assert "drew confusion-2.png" in run("evaluate", "ours.pt", "in.laz").out
+    assert Path("confusion.png").read_bytes() == PHOTO
+    os.mkdir("hypervox-demo")
+    shutil.copy("ours.pt", "hypervox-demo/model.pt")
+    assert "drew hypervox-demo/run-2/labelled.png" in run("demo", "--steps=1", "--quiet").out.replace(os.sep, "/")
+    assert Path("hypervox-demo/model.pt").read_bytes() == CHECKPOINT.read_bytes()

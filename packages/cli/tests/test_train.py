@@ -62,7 +62,7 @@ def test_unlisted_codes_have_no_effect(run, cloud, brief):
 def test_mixed_precision_follows_float32(run, scans, brief, precision):
     losses = []
     for name in ("float32", precision):
-        run("train", scans / "a.laz", *brief, "--steps=10", f"--precision={name}", "--metrics=log")
+        run("train", scans / "a.laz", *brief, "--steps=10", f"--precision={name}", "--metrics=log", "--overwrite")
         losses.append([json.loads(line)["loss"] for line in Path("log").read_text().splitlines()])
     assert losses[0] != losses[1] and losses[1] == pytest.approx(losses[0], abs=0.1)
     assert losses[1][-1] < 0.8 * losses[1][0]

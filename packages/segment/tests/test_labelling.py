@@ -7,6 +7,10 @@ import pytest
 import torch
 
 from hypervox import io, segment
+from hypervox.segment.data.spill import Scratch
+from hypervox.segment.data.units import Footprint
+from hypervox.segment.labelling.blocks import Blocks
+from hypervox.segment.labelling.records import Records
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -46,6 +50,36 @@ def test_blocks_give_the_bits_of_one_pass(model, strip, block, views):
         np.testing.assert_allclose(whole[:, 1], one_pass(model, strip).softmax(1).amax(1), atol=1e-4)
 
 
+def test_blocks_are_fitted_to_the_scan_and_hold_each_point_once(model):
+    random = np.random.default_rng(0)
+    positions = np.asfortranarray(random.uniform((-130, 500, 0), (770, 1100, 9), (5000, 3)))
+
+    def blocks_of(positions, is_fitted):
+        footprint = Footprint()
+        footprint.add(positions)
+        with Scratch(None) as scratch:
+            blocks = Blocks(scratch, 512, 78, model.features, is_fitted)
+            fields = np.zeros((len(positions), model.features.field_channels), "f4")
+            blocks.add(Records(np.arange(len(positions)), positions, fields))
+            found = list(blocks.over(footprint))
+        assert sorted(np.concatenate([block.rows for block in found])) == list(range(len(positions)))
+        assert all(np.array_equal(block.positions[block.own], positions[block.rows]) for block in found)
+        return found
+
+    fitted, fixed = blocks_of(positions, True), blocks_of(positions, False)
+    assert (len(fitted), len(fixed)) == (2, 9) and sum(block.is_seen.sum() for block in fitted) < 1.2 * len(positions)
+    positions[0] = 1e12, -1e12, 0  # a stray point
+    assert all(np.ptp(block.positions[block.own, :2], axis=0).max() < 512 for block in blocks_of(positions, True))
+
+
+def test_a_file_is_decoded_once(model, cloud, monkeypatch):
+    io.write_points("in.laz", cloud)
+    readings = []
+    monkeypatch.setattr(io, "read_chunks", lambda *given, read=io.read_chunks: readings.append(given) or read(*given))
+    segment.Labeller(model).label_files("in.laz", "out.laz")
+    assert len(readings) == 1
+
+
 def test_views_are_the_mean_of_turned_scans(model, cloud):
     cloud.xyz += 1e-4  # off the cells' edges, which turn into the next cell
     turns = [cloud.xyz[:, axes] * (x, y, 1) for axes in ([0, 1, 2], [1, 0, 2]) for x in (1, -1) for y in (1, -1)]
@@ -66,7 +100,7 @@ def test_tiles_get_the_labels_of_their_merged_file(model, strip, in_crs, cut):
     io.write_points("merged.laz", strip)
 
     def together(join):
-        outputs = segment.Labeller(model, join=join).label_files([*names, "empty.laz"], "out", confidence=True)
+        outputs = segment.Labeller(model, join=join).label_files([*names, "empty.laz"], join, confidence=True)
         return np.concatenate([answers(io.read_points(path)) for path in outputs])
 
     merged = answers(segment.Labeller(model).label("merged.laz", confidence=True))
@@ -131,7 +165,7 @@ def test_withheld_points_and_noise_take_no_part_and_kept_codes_do(model, cloud):
     assert np.array_equal(result["confidence"] > 1 / 3, used & ~kept) and result["confidence"].max() <= 1
     assert segment.Labeller(model).evaluate(cloud).confusion.sum() == (used & ~kept).sum()
     # Outside LAS, 7 is a code like any other; and so it is for a model that lists it.
-    assert 7 not in labels(model, replace(cloud, header=None))
+    assert 7 not in segment.Labeller(model).label(replace(cloud, header=None), relabel=True).fields["classification"]
     with_noise = replace(model, classes=replace(model.classes, codes=((2,), (5, 7), (6,))))
     assert set(labels(with_noise, cloud)[noise]) <= {2, 5, 6, 18} and 18 in labels(with_noise, cloud)
 

@@ -13,7 +13,7 @@ CLASSES = segment.Classes.of("classification", {"a": 2, "b": 5, "c": 6})
 def drawn(monkeypatch):
     def drawn(*arguments, **options):
         figures = []
-        monkeypatch.setattr(survey, "save", lambda figure, _: figures.append(figure))
+        monkeypatch.setattr(survey, "save", lambda figure, *_: figures.append(figure))
         segment.draw("unused.png", *arguments, **options)
         return {axes.get_title(): axes for axes in figures[0].axes}
 

@@ -16,8 +16,8 @@ def test_it_learns_labels_and_resumes_bit_for_bit(monkeypatch):
 
     save, before = segment.Model.save, torch.get_rng_state()
 
-    def save_and_die(model, path):
-        save(model, path)
+    def save_and_die(model, path, **options):
+        save(model, path, **options)
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):

@@ -91,7 +91,7 @@ def test_withheld_points_and_noise_do_not_train(cloud, brief):
 def test_the_rest_is_a_class(cloud, brief):
     segment.train(cloud, 0.5, classes={"ground": 2}, rest="above", out="model.pt", **brief)
     scores = segment.Labeller("model.pt").evaluate(cloud)
-    assert scores.classes.codes == ((2,), (1,)) and not scores.unlisted
+    assert scores.classes.codes == ((2,), (1,)) and set(scores.unlisted) == {5, 6}
     assert scores.confusion[1].sum() == (cloud.fields["classification"] != 2).sum()
 
 

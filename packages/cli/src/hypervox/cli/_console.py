@@ -1,4 +1,4 @@
-"""Warnings, news and tables."""
+"""Errors, warnings, news and tables."""
 
 import re
 import sys
@@ -10,8 +10,8 @@ from hypervox import segment
 
 # The library's messages name its arguments, in backticks. Most have the flag of the same name.
 _ARGUMENT = re.compile(
-    r"`(architecture|block_size|classes|confidence|device|features|field|format|keep|learning_rate|metrics|out|plot"
-    r"|rest|resume|scratch|skip_nan|start|unit|val|val_every|voxel_size)`"
+    r"`(architecture|block_size|classes|confidence|device|features|field|format|join|keep|learning_rate|metrics|out"
+    r"|overlap|overwrite|plot|precision|relabel|rest|resume|scratch|skip_nan|start|unit|val|val_every|views|voxel_size)`"
 )
 _FLAGS = {"architecture": "--model", "start": "--from", "classes": "--class"}
 _MAX_UNLISTED = 12
@@ -29,6 +29,22 @@ def tell(news: str | segment.Scores) -> None:
 
 def warn(message: str) -> None:
     tqdm.write(f"hypervox: warning: {message}", file=sys.stderr)
+
+
+def complain(message: str) -> None:
+    print(f"hypervox: error: {with_flags(message)}", file=sys.stderr)
+
+
+def explain(error: Exception, memory_advice: str | None = None) -> str | None:
+    """The message for a failure that the user can put right. Anything else is a bug, and keeps its traceback."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError | ValueError | ImportError | NotImplementedError):
+        return str(error)
+    # torch reports exhausted memory as a RuntimeError.
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory")):
+        return f"out of memory; {memory_advice}" if memory_advice else "out of memory"
+    return None
 
 
 def printable(text: str) -> str:
@@ -69,8 +85,11 @@ def scores_table(scores: segment.Scores) -> str:
         shares = ", ".join(f"{scores.classes.names[number]} {counts[number] / counts.sum():.0%}" for number in largest)
         others.append((str(code), f"{counts.sum():,}", shares))
     total = sum(counts.sum() for counts in scores.unlisted.values())
-    verdict = (
-        f"counting the {total:,} points of unlisted codes as errors gives {summary['mean_iou_with_unlisted']:.3f}; "
-        "train with --rest=other to make them a class"
-    )
+    if rest := scores.classes.rest:
+        counted = f"the {total:,} points of unlisted codes are scored as {printable(rest)}"
+    else:
+        counted = (
+            f"counting the {total:,} points of unlisted codes as errors gives {summary['mean_iou_with_unlisted']:.3f}"
+        )
+    verdict = f"{counted}; to teach them, train with a --class for each class, old and new"
     return f"{table(rows, '<>>')}\n\n{table(others, '<><')}\n{verdict}"

@@ -1,13 +1,16 @@
 """`hypervox demo`."""
 
 import argparse
+import itertools
 import shlex
 from pathlib import Path
 
 from hypervox import io, segment
 
 from . import _predict, _train
-from ._options import Subparsers, whole
+from ._options import Subparsers, add_overwrite, whole
+
+_NAMES = ("synthetic-train.laz", "synthetic-test.laz", "model.pt", "labelled.laz", "labelled.png")
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -23,17 +26,20 @@ def add_parser(subparsers: Subparsers) -> None:
     add("--seed", type=whole(0), default=0, help="decides the scenes and the training (default: %(default)s)")
     add("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
     add("--quiet", action="store_true", help="show no progress bars")
+    add_overwrite(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    options.out.mkdir(parents=True, exist_ok=True)
-    names = ("synthetic-train.laz", "synthetic-test.laz", "model.pt", "labelled.laz")
-    known, unseen, model, labelled = (str(options.out / name) for name in names)
-    outputs = [*(options.out / name for name in names), options.out / "labelled.png"]
-    segment.check_outputs(outputs, [], (".laz", ".pt", ".png"))
+    # An earlier demo's files may have been worked on, so a later one goes into a folder beside them.
+    folders = itertools.chain([options.out], (options.out / f"run-{number}" for number in itertools.count(2)))
+    folder = next(each for each in folders if options.overwrite or not any((each / name).exists() for name in _NAMES))
+    folder.mkdir(parents=True, exist_ok=True)
+    outputs = [folder / name for name in _NAMES]
+    segment.check_outputs(outputs, [], (".laz", ".pt", ".png"), overwrite=options.overwrite)
+    known, unseen, model, labelled, _ = map(str, outputs)
     io.write_points(known, segment.synthetic_scene(2 * options.seed, side=96))
     io.write_points(unseen, segment.synthetic_scene(2 * options.seed + 1))
-    print(f"generated two synthetic scenes of houses and trees in {options.out}")
+    print(f"generated two synthetic scenes of houses and trees in {folder}")
 
     parser = argparse.ArgumentParser(prog="hypervox")
     subparsers = parser.add_subparsers()
@@ -46,6 +52,7 @@ def run(options: argparse.Namespace) -> None:
         ["predict", model, unseen, f"--out={labelled}", "--plot"],
     ):
         command += [f"--device={options.device}"] * bool(options.device) + ["--quiet"] * options.quiet
+        command += ["--overwrite"] * options.overwrite
         print(f"\n$ hypervox {shlex.join(command)}", flush=True)
         parsed = parser.parse_args(command)
         parsed.run(parsed)

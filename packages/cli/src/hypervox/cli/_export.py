@@ -8,7 +8,7 @@ from pathlib import Path
 from hypervox import segment
 
 from ._console import tell
-from ._options import Subparsers, add_model
+from ._options import Subparsers, add_model, add_overwrite
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -20,6 +20,7 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.set_defaults(run=run)
     add_model(parser)
     parser.add_argument("--out", type=Path, required=True, help="the file to write, such as model.onnx")
+    add_overwrite(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -28,5 +29,5 @@ def run(options: argparse.Namespace) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
-        columns = export(options.model, options.out)
+        columns = export(options.model, options.out, overwrite=options.overwrite)
     tell(f"wrote {options.out}: it takes xyz, and fields with the columns {', '.join(columns) or '(none)'}")

@@ -13,7 +13,7 @@ import numpy as np
 
 from hypervox import io, quantize, segment
 
-from ._console import crs_name, printable, table
+from ._console import complain, crs_name, explain, printable, table
 from ._options import Subparsers, add_columns
 from ._rewriting import HDF5_SUFFIXES, LABEL_FIELDS
 
@@ -32,11 +32,18 @@ def add_parser(subparsers: Subparsers) -> None:
     add_columns(parser)
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> int:
     listed = (_files_in(path) if path.is_dir() else [path] for path in options.files)
+    status = 0
     for number, path in enumerate(itertools.chain.from_iterable(listed)):
-        facts = {"file": str(path), **_describe(path, options.columns)}
-        print(json.dumps(facts) if options.json else "\n" * (number > 0) + _as_text(facts))
+        try:
+            facts = {"file": str(path), **_describe(path, options.columns)}
+        except (OSError, ValueError) as error:  # a damaged file does not hide the others
+            complain(str(explain(error)))
+            status = 1
+        else:
+            print(json.dumps(facts) if options.json else "\n" * (number > 0) + _as_text(facts))
+    return status
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from . import _convert, _demo, _doctor, _evaluate, _export, _info, _partition, _predict, _stand_in, _train, _voxelize
-from ._console import warn, with_flags
+from ._console import complain, explain, warn, with_flags
 
 # Each imports torch only when it runs, so that help and the file commands start at once.
 _COMMANDS = (_demo, _train, _predict, _evaluate, _export, _info, _convert, _voxelize, _partition, _doctor, _stand_in)
@@ -40,17 +40,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status = options.run(options) or 0
         sys.stdout.flush()
     except KeyboardInterrupt as interrupt:
-        output = next(filter(None, (getattr(options, name, None) for name in ("out", "destination", "plot"))), None)
-        print(f"hypervox: interrupted{f'; {output} is not left half-written' if output else ''}", file=sys.stderr)
+        # The library adds what is done and what is left.
+        states = [with_flags(state) for state in interrupt.args if isinstance(state, str)]
+        print("; ".join(["hypervox: interrupted", *states]), file=sys.stderr)
         return 128 + (signal.SIGTERM if signal.SIGTERM in interrupt.args else signal.SIGINT)
     except BrokenPipeError:  # as under `| head`; Python would fail again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        message = _explain(error)
+        message = explain(error, getattr(options, "memory_advice", None))
         if message is None:
             raise
-        print(f"hypervox: error: {with_flags(message)}", file=sys.stderr)
+        complain(message)
         return 1
     return status
 
@@ -94,15 +95,3 @@ class _Version(argparse.Action):
 
         print("hypervox", next((found.version for found in distributions(name="hypervox-cli")), "(not installed)"))
         parser.exit()
-
-
-def _explain(error: Exception) -> str | None:
-    """The message for a failure that the user can put right. Anything else is a bug, and keeps its traceback."""
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    if isinstance(error, OSError | ValueError | ImportError | NotImplementedError):
-        return str(error)
-    # torch reports exhausted memory as a RuntimeError.
-    if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory")):
-        return "out of memory; lower --batch-size or --crop-voxels to train, or --block-size to predict"
-    return None

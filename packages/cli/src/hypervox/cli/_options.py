@@ -56,7 +56,7 @@ def add_block_options(parser: argparse.ArgumentParser) -> None:
         type=whole(16, 2**24),
         default=512,
         metavar="VOXELS",
-        help="the side of a block, which bounds the memory (default: %(default)s)",
+        help="a block takes at most the memory of a square of this side (default: %(default)s)",
     )
     group.add_argument(
         "--overlap",
@@ -91,11 +91,16 @@ def add_columns(parser: Any) -> None:
     )
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist already")
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint of `hypervox train`, or aerial for the starter")
 
 
 def add_model_and_scans(parser: argparse.ArgumentParser, scans: str) -> None:
+    parser.set_defaults(memory_advice="lower --block-size")
     add_model(parser)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=f"{scans} in any point format, or folders")
     parser.add_argument(
@@ -136,6 +141,7 @@ def add_destination(parser: argparse.ArgumentParser, help: str) -> None:
     # With nargs="?", argparse would not take it after an option.
     parser.add_argument("destination", type=Path, metavar="OUT", help=help).required = False
     parser.add_argument("--out", type=Path, help="the same, as an option")
+    add_overwrite(parser)
 
 
 def destination_of(options: argparse.Namespace) -> Path:

@@ -47,7 +47,7 @@ def add_parser(subparsers: Subparsers) -> None:
 def run(options: argparse.Namespace) -> None:
     scan, output = scan_and_output(options, hdf5_kind="nag")
     picture = output.with_suffix(".png") if options.plot is True else options.plot
-    segment.check_outputs([picture], [options.file], PICTURE_SUFFIXES)
+    segment.check_outputs([picture], [options.file], PICTURE_SUFFIXES, overwrite=options.overwrite)
     tree = segment.partition(
         scan,
         options.counts,
@@ -65,5 +65,5 @@ def run(options: argparse.Namespace) -> None:
     print(table([("level", "superpoints", "edges"), *rows], ">>>"))
     tell(f"wrote the superpoints of {tree.sizes[0]:,} points to {output}")
     if picture:
-        segment.draw_hierarchy(picture, tree, title=options.file.name)
+        segment.draw_hierarchy(picture, tree, title=options.file.name, overwrite=options.overwrite)
         tell(f"drew {picture}")

@@ -8,6 +8,7 @@ from ._options import (
     Subparsers,
     add_block_options,
     add_model_and_scans,
+    add_overwrite,
     add_running_options,
     codes,
     labeller_of,
@@ -27,7 +28,8 @@ def add_parser(subparsers: Subparsers) -> None:
     add("--out", required=True, help="the file to write, or a folder for several")
     add("--format", type=str.lower, help="for a folder: las, laz, ply, pcd, csv, label or lidarseg (default: as given)")
     add("--field", help="the field that gets the classes (default: the one that the model was trained on)")
-    add("--keep", type=codes, action="extend", default=[], metavar="CODE,...", help="codes to leave as they are")
+    add("--keep", type=codes, action="extend", default=[], metavar="CODE,...", help="more codes to leave as they are")
+    add("--relabel", action="store_true", help="replace also the codes that the model has no class for, such as water")
     add("--confidence", action="store_true", help="add a field with the probability of each point's class")
     add(
         "--plot",
@@ -37,6 +39,8 @@ def add_parser(subparsers: Subparsers) -> None:
         metavar="PICTURE",
         help="draw the result (default name: the output's, with .png)",
     )
+    add("--resume", action="store_true", help="keep the results that are in the folder already, and write the others")
+    add_overwrite(parser)
     add_running_options(parser)
     add_block_options(parser)
 
@@ -44,5 +48,6 @@ def add_parser(subparsers: Subparsers) -> None:
 def run(options: argparse.Namespace) -> None:
     scans = scans_of(options.files, options)
     labeller = labeller_of(options)
-    delivery = {name: getattr(options, name) for name in ("format", "field", "keep", "confidence")}
+    names = ("format", "field", "keep", "relabel", "confidence", "resume", "overwrite")
+    delivery = {name: getattr(options, name) for name in names}
     labeller.label_files(scans, options.out, plot=options.plot or False, report=tell, **delivery)

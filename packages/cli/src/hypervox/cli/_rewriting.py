@@ -17,7 +17,8 @@ def scan_and_output(options: argparse.Namespace, hdf5_kind: str | None = None) -
     output = destination_of(options)
     options.file.open("rb").close()
     kind = hdf5_kind if output.suffix.lower() in HDF5_SUFFIXES else None
-    segment.check_outputs([output], [options.file], (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES), kind=kind)
+    endings = (*io.WRITABLE_SUFFIXES, *HDF5_SUFFIXES)
+    segment.check_outputs([output], [options.file], endings, kind=kind, overwrite=options.overwrite)
     return segment.Scan(options.file, columns=options.columns, skip_nan=options.skip_nan), output
 
 

@@ -11,6 +11,7 @@ from ._console import tell
 from ._options import (
     Subparsers,
     add_block_options,
+    add_overwrite,
     add_running_options,
     codes,
     non_negative,
@@ -28,11 +29,12 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "train", help="train a network on labelled scans", description="Train a sparse network to label points."
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, memory_advice="lower --batch-size or --crop-voxels")
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE", help="labelled scans, in any point format, or folders")
     add("--voxel-size", type=positive, metavar="SIZE", help="a voxel's edge, in the files' unit; needed unless --from")
     add("--out", type=Path, default=Path("model.pt"), help="the checkpoint to write" + _DEFAULT)
+    add_overwrite(parser)
 
     add = parser.add_argument_group("labels and features").add_argument
     add(
@@ -106,9 +108,9 @@ def _named_codes(text: str) -> tuple[str, tuple[int, ...]]:
 
 def run(options: argparse.Namespace) -> None:
     mapped = {} if options.class_map is None else segment.read_class_map(options.class_map)
-    segment.check_outputs([options.out, options.metrics], [options.class_map])
+    segment.check_outputs([options.out, options.metrics], [options.class_map], overwrite=True)  # train checks the rest
     names = ("rest", "label_field", "features", "architecture", "start", "workers", *_SETTINGS)
-    names += ("out", "checkpoint_every", "resume", "val_every", "metrics")
+    names += ("out", "checkpoint_every", "resume", "overwrite", "val_every", "metrics")
     segment.train(
         scans_of(options.files, options),
         options.voxel_size,

@@ -4,7 +4,7 @@ import math
 import numbers
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
@@ -46,6 +46,22 @@ def naming(subject: object) -> Iterator[None]:
         if error.filename is None and error.errno is not None:
             raise OSError(error.errno, error.strerror, str(subject)) from error
         raise
+
+
+@contextmanager
+def telling_on_interrupt(state: Callable[[], str]) -> Iterator[None]:
+    """Add to a `KeyboardInterrupt`'s arguments what is done and what is left."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.args += (state(),)
+        raise
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """The first few, and how many follow."""
+    texts = list(map(str, items))
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def check_whole(name: str, value: object, least: int, most: int = 2**31 - 1) -> None:

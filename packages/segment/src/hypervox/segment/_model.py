@@ -13,7 +13,7 @@ from hypervox import io
 
 from ._networks import Segmenter
 from .data.classes import Classes
-from .data.file_kinds import check_replaceable
+from .data.destinations import check_outputs
 from .inputs.features import Features, Field
 from .inputs.fields import HEIGHT, INTENSITY, RETURNS
 from .recipes.current import Recipe
@@ -83,9 +83,9 @@ class Model:
     def _in_this_version(self, entries: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in entries.items() if name not in self.recipe.absent}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, atomically. A file that is not a checkpoint is not replaced."""
-        check_replaceable(Path(path), "checkpoint")
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model, atomically. Only `overwrite` replaces an existing file, and only a checkpoint."""
+        check_outputs([Path(path)], [], kind="checkpoint", overwrite=overwrite)
         fields = self.features.fields
         contents = {
             "format": FORMAT,

@@ -15,7 +15,8 @@ class Scores:
     Attributes:
         classes: The classes.
         confusion: `confusion[true, predicted]` counts the points whose code is in a class.
-        unlisted: For each code that is in no class, how many of its points were given each class.
+        unlisted: For each code that no class lists, how many of its points were given each class. If there is a
+            `rest` class, these points are in `confusion` too, as that class.
 
     Example:
         >>> scores = Scores(Classes.of("label", {"ground": 2, "roof": 6}))
@@ -40,7 +41,7 @@ class Scores:
         given = self.classes.indices(predicted)
         known = (true != IGNORED) & (given != IGNORED)
         self.confusion += np.bincount(true[known] * count + given[known], minlength=count**2).reshape(count, count)
-        others = (true == IGNORED) & (given != IGNORED) & ~np.isnan(truth)
+        others = ~np.isin(truth, self.classes.listed) & (given != IGNORED) & ~np.isnan(truth)
         codes, which = np.unique(truth[others], return_inverse=True)
         counts = np.bincount(which * count + given[others], minlength=len(codes) * count).reshape(-1, count)
         self._add_unlisted(dict(zip(map(int, codes), counts, strict=True)))
@@ -60,6 +61,11 @@ class Scores:
         """Over the points whose code is in a class."""
         return _mean(self._ious(0))
 
+    @property
+    def absent(self) -> list[str]:
+        """The classes of which the truth has no point."""
+        return [name for name, size in zip(self.classes.names, self.confusion.sum(1), strict=True) if size == 0]
+
     def summary(self) -> dict[str, Any]:
         """As plain values. `mean_iou_with_unlisted` counts each point of an unlisted code against the class it got."""
         names = self.classes.names
@@ -68,22 +74,23 @@ class Scores:
             "mean_iou": self.mean_iou,
             "accuracy": float(self.confusion.trace() / max(self.confusion.sum(), 1)),
             "confusion": self.confusion.tolist(),
+            "absent": self.absent,
             "unlisted": {
                 str(code): dict(zip(names, self.unlisted[code].tolist(), strict=True)) for code in sorted(self.unlisted)
             },
-            "mean_iou_with_unlisted": _mean(self._ious(sum(self.unlisted.values()))),
+            "mean_iou_with_unlisted": _mean(self._ious(0 if self.classes.rest else sum(self.unlisted.values()))),
         }
 
-    def draw(self, path: str | os.PathLike[str]) -> None:
-        """Draw the confusion matrix, with a row for the unlisted codes, as PNG, JPEG, PDF or SVG."""
+    def draw(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Draw the confusion matrix as PNG, JPEG, PDF or SVG. An existing file is replaced only with `overwrite`."""
         from .pictures.confusion import draw_confusion
 
         counts = self.confusion
         title = f"mean IoU {self.mean_iou:.3f}"
-        if self.unlisted:
+        if self.unlisted and not self.classes.rest:
             counts = np.vstack([counts, sum(self.unlisted.values())])
             title += f", or {self.summary()['mean_iou_with_unlisted']:.3f} with the unlisted codes"
-        draw_confusion(path, self.classes.names, counts, title)
+        draw_confusion(path, self.classes.names, counts, title, overwrite)
 
     def _add_unlisted(self, counts: dict[int, np.ndarray]) -> None:
         for code, row in counts.items():

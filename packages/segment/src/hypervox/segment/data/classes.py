@@ -93,6 +93,11 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def listed(self) -> list[int]:
+        """The codes of all the classes."""
+        return [code for codes in self.codes for code in codes]
+
     def indices(self, codes: np.ndarray) -> np.ndarray:
         """The number of each code's class, or -1."""
         class_of_kind = [*(number for number, own in enumerate(self.codes) for _ in own), IGNORED]

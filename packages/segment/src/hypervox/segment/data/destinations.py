@@ -16,23 +16,31 @@ _FORMATS = (*(suffix[1:] for suffix in io.WRITABLE_SUFFIXES), "label", "lidarseg
 
 
 def check_outputs(
-    paths: Iterable[Path | None], inputs: Iterable[Path | None], endings: Sequence[str] = (), *, kind: str | None = None
+    paths: Iterable[Path | None],
+    inputs: Iterable[Path | None],
+    endings: Sequence[str] = (),
+    *,
+    kind: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Refuse, before the work, what could not be written after it or would destroy an input or other data.
-
-    A file that is there already may be replaced only by one of its own kind, which `endings` or `kind` tells.
 
     Args:
         paths: The files to be written. None stands for no file, here and in `inputs`.
         inputs: The files to be read. The label files that are read with a scan count too.
         endings: If given, each name must end in one of these.
         kind: What is written, where the name's ending does not tell: `"checkpoint"`, `"metrics"` or `"nag"`.
+        overwrite: Let an existing file be replaced, but only by one of its own kind, as `endings` or `kind` tells.
+
+    Raises:
+        FileExistsError: A file is there already, and `overwrite` is not given.
     """
     if kind is not None and kind not in KINDS:
         raise ValueError(f"`kind` must be checkpoint, metrics or nag, not {kind!r}")
     read = [file for path in inputs if path is not None for file in (path, *label_files_of(path))]
     taken = {_identity(path): "is also an input" for path in read}
-    for path in filter(None, paths):
+    written = list(filter(None, paths))
+    for path in written:
         if endings and not path.name.lower().endswith(tuple(endings)):
             raise ValueError(f"{path}: cannot write this format; the name must end in {', '.join(endings)}")
         if path.is_dir():
@@ -46,6 +54,24 @@ def check_outputs(
         taken[identity] = "would be written twice"
         if endings or kind:
             check_replaceable(path, kind)
+    if not overwrite:
+        check_absent(written)
+
+
+def is_taken(path: Path) -> bool:
+    """Whether writing there would destroy something. An empty file, as `mktemp` makes, holds nothing."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def stamp_of(path: Path) -> tuple[int, int] | None:
+    """What changes when a file is written or replaced."""
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
+
+
+def check_absent(paths: Iterable[Path], advice: str = "write to another name, or give `overwrite`") -> None:
+    if taken := list(filter(is_taken, paths)):
+        others = f", with {len(taken) - 1:,} more of the outputs" if len(taken) > 1 else ""
+        raise FileExistsError(errno.EEXIST, f"exists already{others}; {advice}", str(taken[0]))
 
 
 def _identity(path: Path) -> object:

@@ -1,5 +1,6 @@
 """Scans: files or clouds, with how to read them."""
 
+import filecmp
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -51,10 +52,10 @@ class Scan:
         """The file, or None for a cloud."""
         return None if isinstance(self.source, io.PointCloud) else Path(self.source)
 
-    def chunks(self) -> Iterator[io.PointCloud]:
-        """The points in order: LAS and LAZ a million at a time, and other formats whole."""
+    def chunks(self, size: int | None = None) -> Iterator[io.PointCloud]:
+        """The points in order: LAS and LAZ `size` or a million at a time, and other formats whole."""
         if self.path is not None and self.path.suffix.lower() in (".las", ".laz"):
-            return io.read_chunks(self.path, CHUNK)
+            return io.read_chunks(self.path, size or CHUNK)
         return iter([self.read()])
 
     def read(self) -> io.PointCloud:
@@ -69,6 +70,10 @@ class Scan:
         if "label" not in cloud.fields and (labels := lidarseg_of(path)) is not None:
             return cloud.with_fields(**io.read_labels(labels, len(cloud)))
         return cloud
+
+    def is_cause_of(self, error: OSError | ValueError) -> bool:
+        """Whether an error in working on this scan is its own fault, and not that of a full disk or the like."""
+        return not isinstance(error, OSError) or str(error.filename) == str(self)
 
     def placed(self, cloud: io.PointCloud, first_row: int = 0) -> np.ndarray:
         """Which points of a chunk have a position. The others are an error, unless they are expected."""
@@ -89,7 +94,7 @@ Scans = OneScan | Iterable[OneScan]
 
 
 def find_scans(sources: Scans, **options: Any) -> list[Scan]:
-    """Turn files, folders and clouds into scans, and check that the files can be opened.
+    """Turn files, folders and clouds into scans, and check that the files named can be opened.
 
     A folder gives the point files in it and below it, sorted by name. Of a SemanticKITTI folder it gives only those in
     `velodyne`, and of a nuScenes folder only those in `samples/LIDAR_TOP`.
@@ -106,10 +111,25 @@ def find_scans(sources: Scans, **options: Any) -> list[Scan]:
         else:
             scans.append(scan)
     for scan in scans:
-        if scan.path is not None:
+        if scan.path is not None and scan.folder is None:  # one bad file of a folder need not stop the others
             with naming(scan):
                 scan.path.open("rb").close()
     return scans
+
+
+def repeats(scans: Sequence[Scan], others: Sequence[Scan]) -> list[Scan]:
+    """The scans that are among the `others` too: the same cloud, the same file, or a copy of it."""
+    clouds = {id(other.source) for other in others if other.path is None}
+    files: dict[int, list[Path]] = {}
+    for path in filter(None, (other.path for other in others)):
+        files.setdefault(path.stat().st_size, []).append(path)
+
+    def is_repeat(scan: Scan) -> bool:
+        if (path := scan.path) is None:
+            return id(scan.source) in clouds
+        return any(filecmp.cmp(path, other, shallow=False) for other in files.get(path.stat().st_size, ()))
+
+    return list(filter(is_repeat, scans))
 
 
 def field_of(cloud: io.PointCloud, name: str, role: str) -> np.ndarray:

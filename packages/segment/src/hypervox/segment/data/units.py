@@ -79,17 +79,24 @@ def _rounded_scale(scale: float) -> float:
 
 
 class Footprint:
-    """The columns that points occupy, from which their spacing in plan follows."""
+    """The columns that points occupy, from which their spacing follows, and their least and greatest x and y."""
 
     def __init__(self) -> None:
         self.columns = np.empty((0, 2), np.int32)
         self.points = 0
+        self.low = np.full(2, np.inf)
+        self.high = np.full(2, -np.inf)
 
     def add(self, positions: np.ndarray) -> None:
+        plan = positions.T[:2]
+        self.low = np.minimum(self.low, [values.min(initial=np.inf) for values in plan])
+        self.high = np.maximum(self.high, [values.max(initial=-np.inf) for values in plan])
         if len(self.columns) < _MAX_COLUMNS:  # by then the spacing is known well enough
             # Columns 2**32 apart count as one, which does no harm.
-            columns = np.floor(positions[:, :2] / _COLUMN_SIDE).astype(np.int64).astype(np.int32)
-            columns = np.concatenate([self.columns, columns])
+            x, y = (np.floor(values / _COLUMN_SIDE).astype(np.int64).astype(np.int32) for values in plan)
+            is_new = np.ones(len(x), bool)  # in a scan's own order, most points share the column of the one before
+            is_new[1:] = (x[1:] != x[:-1]) | (y[1:] != y[:-1])
+            columns = np.concatenate([self.columns, np.column_stack([x[is_new], y[is_new]])])
             self.columns = columns[coords.unique(columns).index]
             self.points = self.points + len(positions)
 
@@ -99,7 +106,7 @@ class Footprint:
         return _COLUMN_SIDE * math.sqrt(len(self.columns) / self.points) if self.points >= _FEWEST_POINTS else None
 
 
-def check_spacing(name: str, spacing: float | None, trained: tuple[float, float] | None) -> None:
+def check_spacing(name: str, spacing: float | None, trained: tuple[float, float] | None, advice: str = "") -> None:
     """Warn of a spacing far from the training set's or, if that is unknown, of one that no voxel size suits."""
     low, high = (trained[0] / 2.5, trained[1] * 2.5) if trained else (0.01, _COLUMN_SIDE / 2)
     if spacing is None or low <= spacing <= high:
@@ -107,6 +114,6 @@ def check_spacing(name: str, spacing: float | None, trained: tuple[float, float]
     here = f"{name}: the points lie {'at least ' * (spacing > _COLUMN_SIDE / 2)}{spacing:.2g} voxels apart"
     if trained:
         usual = " to ".join(dict.fromkeys(f"{end:.2g}" for end in trained))
-        warn(f"{here}, against {usual} in training, so the labels may be poor; if the unit is another, give `unit`")
+        warn(f"{here}, against {usual} in training, so the labels may be poor; {advice}")
     else:
         warn(f"{here}, where about 0.5 is best; is the scan in the unit of the voxel size?")

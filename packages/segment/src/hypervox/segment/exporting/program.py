@@ -61,7 +61,7 @@ class Program(torch.nn.Module):
         return {"codes": self.codes_for(scores.argmax(1), inputs.heights), "scores": scores}
 
 
-def export(model: Model | str | os.PathLike[str], out: str | os.PathLike[str]) -> list[str]:
+def export(model: Model | str | os.PathLike[str], out: str | os.PathLike[str], *, overwrite: bool = False) -> list[str]:
     """Write a model as an ONNX file that labels raw points in one pass, and return the names of its fields' columns.
 
     The file takes `xyz`, float64 `(N, 3)` in the model's unit, and `fields`, float32 `(N, columns)` as they are stored.
@@ -71,9 +71,10 @@ def export(model: Model | str | os.PathLike[str], out: str | os.PathLike[str]) -
     Args:
         model: A model, or what `Model.load` takes.
         out: The file to write.
+        overwrite: Replace it if it exists.
     """
     model = model if isinstance(model, Model) else Model.load(model)
-    check_outputs([Path(out)], [model.path], (".onnx",))
+    check_outputs([Path(out)], [model.path], (".onnx",), overwrite=overwrite)
     columns = field_columns(model.features)
     known = model.description()
     notes = {"version": VERSION, "fields": columns, "classes": known["classes"], "unit": model.unit}

@@ -12,7 +12,7 @@ from .._model import Model
 from ..data.scans import Scan, selection
 from ..data.units import Footprint, ScanUnits, check_spacing, units_of
 from ..inputs.grid import in_voxels
-from .blocks import record_type
+from .records import Records
 
 _SUSPICIOUS_RATIO = 20
 
@@ -27,45 +27,48 @@ class Intake:
         self.count = 0
         self.crs: str | None = None
         self.voxel_edges = np.ones(3)
+        self._start = 0
         self._units: ScanUnits | None = None
         self._squares = np.zeros(len(model.features.fields))
 
-    def __iter__(self) -> Iterator[np.ndarray]:
+    def __iter__(self) -> Iterator[Records]:
+        with naming(self._scan):
+            yield from map(self.records, self._scan.chunks())
+
+    def records(self, cloud: io.PointCloud) -> Records:
+        """Those of the scan's next chunk."""
         scan = self._scan
         model = self._model
-        start = 0
-        with naming(scan):
-            for cloud in scan.chunks():
-                if start == 0:
-                    self.crs = cloud.crs
-                    self._units = units_of(cloud, scan.unit, str(scan))
-                    self.voxel_edges = model.recipe.voxel_edges(model.voxel_size, model.unit, self._units, str(scan))
-                yield self._records(cloud, start)
-                start += len(cloud)
-
-    def _records(self, cloud: io.PointCloud, start: int) -> np.ndarray:
-        model = self._model
-        used = self._scan.placed(cloud, start) & ~model.recipe.unseen(model.classes, cloud)
+        start = self._start
+        self._start += len(cloud)
+        if start == 0:
+            self.crs = cloud.crs
+            self._units = units_of(cloud, scan.unit, str(scan))
+            self.voxel_edges = model.recipe.voxel_edges(model.voxel_size, model.unit, self._units, str(scan))
+        used = scan.placed(cloud, start) & ~model.recipe.unseen(model.classes, cloud)
         rows = selection(used)
-        records = np.empty(np.count_nonzero(used), record_type(model.features.field_channels))
+        numbers = np.arange(start, self._start)[rows]
         parts = model.features.read(cloud, rows)
-        positions = in_voxels(cloud.xyz[rows], self.voxel_edges)
-        records["row"] = start + np.flatnonzero(used)
-        records["position"] = positions
-        records["fields"] = model.features.encoded(parts, len(records))
+        positions = in_voxels(np.asfortranarray(cloud.xyz[rows]), self.voxel_edges)
         self.footprint.add(positions)
-        self._squares += [np.square(part, dtype=np.float64).sum() for part in parts]
-        self.count += len(records)
-        return records
+        self._squares += [np.einsum("ij,ij", part, part, dtype=np.float64) for part in parts]
+        self.count += len(numbers)
+        return Records(numbers, positions, np.asfortranarray(model.features.encoded(parts, len(numbers))))
 
     def warn_of_differences(self) -> None:
         scan = self._scan
         model = self._model
-        check_spacing(str(scan), self.footprint.spacing, model.spacing)
+        if model.unit is None:  # then a scan's unit converts nothing
+            advice = "if the unit is another, train a new model with `unit`, and give this scan's too"
+        elif self._units is None:
+            advice = "if the unit is another, give `unit`"
+        else:
+            advice = "if they are, fine-tune on such scans"
+        check_spacing(str(scan), self.footprint.spacing, model.spacing, advice)
         if model.unit is None and self._units is not None and self._units.nominal != 1:
             warn(
                 f"{scan}: its unit is {self._units.nominal:.6g} m, but the model does not know its own, so nothing is "
-                "converted; if they differ, train it again with `unit`"
+                "converted; if they differ, train a new model with `unit`"
             )
         for field, squares in zip(model.features.fields if self.count else (), self._squares, strict=False):
             here = math.sqrt(squares / self.count)

@@ -1,11 +1,11 @@
 """Labelling and scoring with a model."""
 
+import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from hypervox import io
@@ -15,15 +15,18 @@ from .._model import Model
 from .._networks import receptive_field
 from .._processes import Process
 from .._scores import Scores
-from ..data.classes import IGNORED, codes_of, whole_codes
+from ..data.classes import IGNORED, whole_codes
 from ..data.destinations import OUTPUT_ENDINGS, check_outputs, outputs_for
 from ..data.file_kinds import PICTURE_SUFFIXES
 from ..data.scans import Scan, Scans, find_scans
 from ..inputs.grid import local_cells
 from .delivery import Delivery
 from .intake import Intake
-from .passes import Answers, Passes
+from .job import Job, Task
+from .passes import Passes
+from .reference import check_labelled, reference_of, warn_of_absent_classes
 from .scorer import PRECISIONS, VIEWS, Scorer
+from .unfinished import Unfinished
 
 # At this limit each point is already labelled 81 times.
 _MAX_OVERLAP_IN_BLOCKS = 4
@@ -36,6 +39,7 @@ class Labeller:
     """Labels scans of any size, block by block, with a copy of a model's network as it stands now.
 
     Withheld points, and LAS noise (7 and 18) unless the model has those codes, take no part and keep their class.
+    So, in a result, do the codes that the model has no class for.
     Under `torchrun`, `label_files` and `evaluate` deal the scans out among the processes.
 
     Args:
@@ -88,7 +92,11 @@ class Labeller:
         self._model = model
         self._process = Process.current(device)
         scorer = Scorer(model, views, precision, self._process.device)
-        self._passes = Passes(model, scorer, block_size, overlap, join, scratch, progress and self._process.is_first)
+        is_exact = overlap >= receptive_field(model.network) and not model.architecture.startswith("PointTransformer")
+        progress = progress and self._process.is_first
+        self._passes = Passes(model, scorer, block_size, overlap, is_exact, join, scratch, progress)
+        self._settings = {"model": _digest(model), "`views`": int(views), "`precision`": precision, "`join`": join}
+        self._settings |= {"`overlap`": int(overlap), "`block_size`": None if is_exact else int(block_size)}
 
     @property
     def is_first(self) -> bool:
@@ -101,6 +109,7 @@ class Labeller:
         *,
         field: str | None = None,
         keep: Iterable[int] = (),
+        relabel: bool = False,
         confidence: bool = False,
     ) -> io.PointCloud:
         """A new cloud with every point of a scan, in order, changed only in its class.
@@ -108,15 +117,16 @@ class Labeller:
         Args:
             scan: A cloud, a file or a `Scan`.
             field: The field that gets the classes. By default, the one that the model was trained on.
-            keep: Codes to preserve. Their points still serve as context.
+            keep: Codes to preserve, though the model has a class for them. Their points still serve as context.
+            relabel: Replace also the codes that the model has no class for, such as water and bridges.
             confidence: Add the field `confidence`: the probability of the class given, or 0 where one was kept.
         """
-        delivery = self._delivery(field, keep, confidence)
+        delivery = self._delivery(field, keep, relabel, confidence)
         scan = scan if isinstance(scan, Scan) else Scan(scan)
         whole = replace(scan, source=scan.read())
-        with naming(scan):
-            ((cloud, predicted, chances),) = (chunk for _, found in self._passes.over([whole], [0]) for chunk in found)
-            return delivery.labelled(cloud, delivery.unprotected(cloud, predicted), chances)
+        with naming(scan), self._passes.tiles([], []) as tiles:
+            (answers,) = self._passes.answers(whole, tiles, 0, confidence)
+            return delivery.labelled(delivery.unprotected(answers))
 
     def label_files(
         self,
@@ -126,8 +136,11 @@ class Labeller:
         format: str | None = None,
         field: str | None = None,
         keep: Iterable[int] = (),
+        relabel: bool = False,
         confidence: bool = False,
         plot: bool | str | os.PathLike[str] = False,
+        resume: bool = False,
+        overwrite: bool = False,
         report: Callable[[str], object] | None = None,
     ) -> list[Path]:
         """Label scans into files, atomically and in bounded memory, and return the files' paths.
@@ -139,84 +152,81 @@ class Labeller:
                 PLY if that cannot be written; but SemanticKITTI's and nuScenes' folders get their own label files.
             field: As for `label`.
             keep: As for `label`.
+            relabel: As for `label`.
             confidence: As for `label`.
             plot: Draw each result beside its file, or the only one into this picture.
+            resume: Keep the results that are there already, and write the others. All the scans still lend context.
+            overwrite: Replace results that exist. With `resume`, only those that the stopped run had yet to replace.
             report: Is called with a line for each file written.
+
+        Raises:
+            FileExistsError: A result exists, and neither `resume` nor `overwrite` is given. Nothing was written.
+            io.FileFormatError: Some of several scans could not be labelled. Each got a warning, and the rest are done.
         """
-        delivery = self._delivery(field, keep, confidence)
+        delivery = self._delivery(field, keep, relabel, confidence)
         scans = find_scans(scans)
         if not isinstance(plot, bool) and len(scans) > 1:
             raise ValueError("one picture cannot show several scans; give `plot` no name, and each gets its own")
         outputs = outputs_for(scans, out, format)
         inputs = [self._model.path, *(scan.path for scan in scans)]
         pictures = [path.with_suffix(".png") if plot is True else Path(plot) if plot else None for path in outputs]
-        check_outputs(outputs, inputs, OUTPUT_ENDINGS)
-        check_outputs(pictures, inputs, PICTURE_SUFFIXES)
+        check_outputs(outputs, inputs, OUTPUT_ENDINGS, overwrite=True)  # the job knows which may exist
+        check_outputs(pictures, inputs, PICTURE_SUFFIXES, overwrite=True)
         for output in outputs:
             delivery.check_output(output)
-        for number, answers in self._passes.over(scans, self._process.share(range(len(scans)))):
-            _deliver(scans[number], answers, delivery, outputs[number], pictures[number], report or (lambda _: None))
+        settings = {f"`{name}`": getattr(delivery, name) for name in ("field", "relabel", "confidence")}
+        settings |= {"`keep`": sorted(delivery.keep), "`unit`": sorted({str(scan.unit) for scan in scans})}
+        note = Unfinished(Path(out) if len(scans) > 1 else None, self._settings | settings)
+        tasks = list(map(Task, scans, outputs, pictures))
+        Job(tasks, self._passes, delivery, self._process, overwrite, report or (lambda _: None)).run(note, resume)
         return outputs
 
-    def evaluate(self, scans: Scans) -> Scores:
-        """Compare predictions with the scans' own labels."""
+    def evaluate(self, scans: Scans, *, remarks: bool = True) -> Scores:
+        """Compare predictions with the scans' own labels. Code 0 in a classification is no label, and is left out.
+
+        Args:
+            scans: Files, folders, clouds or `Scan`s. One that has no label at all is refused.
+            remarks: Warn if they have no point of one of the model's classes.
+        """
         scans = find_scans(scans)
         classes = self._model.classes
         own = Scores(classes)
         scores = Scores(classes)
-        first = np.array([codes[0] for codes in classes.codes])
+        share = self._process.share(range(len(scans)))
         with self._process.connected():
-            for scan in self._process.share(scans):
-                if scan.path and scan.path.suffix.lower() in (".las", ".laz"):  # it may be long, and one point tells
-                    with naming(scan):
-                        codes_of(next(io.read_chunks(scan.path, 1)), classes.field)
-            for number, answers in self._passes.over(scans, self._process.share(range(len(scans)))):
-                for cloud, predicted, _ in answers:
-                    with naming(scans[number]):
-                        done = predicted != IGNORED
-                        own.add(codes_of(cloud, classes.field)[done], first[predicted[done]])
+            for number in share:
+                check_labelled(scans[number], classes)
+            with self._passes.tiles(scans, share) as tiles:
+                for number in share:
+                    for answers in self._passes.answers(scans[number], tiles, number, confidence=False):
+                        with naming(scans[number]):
+                            done = answers.classes != IGNORED
+                            own.add(reference_of(answers.cloud, classes)[done], answers.codes[done])
             for part in self._process.gathered(own):
                 scores += part
         if not scores.confusion.any():
             raise ValueError(f"no point to evaluate has any of the model's codes in its {classes.field!r}")
+        if remarks and self.is_first:
+            warn_of_absent_classes(scores)
         return scores
 
     def check(self, scans: Scans) -> None:
         """Try the start of each labelled scan, so that a missing field is found before long work and not after."""
         for scan in self._process.share(find_scans(scans)):
+            check_labelled(scan, self._model.classes)
             with naming(scan):
-                codes_of(next(scan.chunks()), self._model.classes.field)
-                if len(records := next(iter(Intake(scan, self._model)))):
-                    local_cells(records["position"])
+                if len(positions := next(iter(Intake(scan, self._model))).positions):
+                    local_cells(positions)
 
-    def _delivery(self, field: str | None, keep: Iterable[int], confidence: bool) -> Delivery:
+    def _delivery(self, field: str | None, keep: Iterable[int], relabel: bool, confidence: bool) -> Delivery:
         classes = self._model.classes
-        return Delivery(classes, classes.field if field is None else field, whole_codes("keep", keep), confidence)
+        field = classes.field if field is None else field
+        return Delivery(classes, field, whole_codes("keep", keep), bool(relabel), bool(confidence))
 
 
-def _deliver(
-    scan: Scan, answers: Answers, delivery: Delivery, out: Path, picture: Path | None, report: Callable[[str], object]
-) -> None:
-    classes = delivery.classes
-    if picture is not None:
-        from ..pictures.survey import Preview
-
-        preview = Preview(classes)
-    sizes = np.zeros(len(classes) + 1, np.int64)
-
-    def labelled() -> Iterator[io.PointCloud]:
-        for cloud, predicted, confidence in answers:
-            with naming(scan):
-                predicted = delivery.unprotected(cloud, predicted)
-                result = delivery.labelled(cloud, predicted, confidence)
-            sizes[:] += np.bincount(predicted + 1, minlength=len(sizes))
-            if picture is not None:
-                preview.add(cloud.xyz, predicted, cloud.fields.get(classes.field), confidence)
-            yield result
-
-    delivery.write(out, labelled())
-    found = ", ".join(f"{name} {size:,}" for name, size in zip(classes.names, sizes[1:], strict=True))
-    report(f"wrote {out}: {found}" + (f"; {sizes[0]:,} kept their class" if sizes[0] else ""))
-    if picture is not None:
-        preview.draw(picture, scan.path.name if scan.path else "")
-        report(f"drew {picture}")
+def _digest(model: Model) -> str:
+    """The same for copies of a model, under any name."""
+    digest = hashlib.sha256(repr(model.description()).encode())
+    for tensor in model.network.state_dict().values():
+        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()

@@ -1,8 +1,10 @@
-"""Labelling a scan of any size: sort its points into blocks on disk, label each, and read the scan again."""
+"""Labelling a scan of any size: sort its points into blocks on disk, label each, and give the answers in order."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,93 +13,105 @@ from hypervox import io
 from .._messages import naming, progress_bar
 from .._model import Model
 from ..data.classes import IGNORED
-from ..data.scans import Scan, selection
+from ..data.scans import Scan
 from ..data.spill import Scratch, Spill
-from .blocks import Blocks
+from .ahead import ahead
+from .blocks import Block, Blocks
 from .intake import Intake
 from .scorer import Scorer
+from .shelf import Shelf
 from .tiles import Tiles
 
-_ANSWER = np.dtype([("row", "i8"), ("class", "i2"), ("confidence", "f4")])
+# A point's row in its group, its class, its code and, if that is wanted, the confidence.
+_ANSWER = ["i4", "i2", "i8", "f4"]
 _ROWS_IN_GROUP = 1_000_000
 
-# Each chunk, with its points' classes (`IGNORED` for those that took no part) and the confidence in them.
-Answers = Iterator[tuple[io.PointCloud, np.ndarray, np.ndarray]]
+
+class Answers(NamedTuple):
+    """A chunk of a scan, with what the model made of each point.
+
+    Attributes:
+        cloud: The points, as they were read.
+        classes: The number of each point's class, or `IGNORED` if it took no part.
+        codes: The code to write for that class.
+        confidence: The probability of that class, or 0 if it was not asked for.
+    """
+
+    cloud: io.PointCloud
+    classes: np.ndarray
+    codes: np.ndarray
+    confidence: np.ndarray
 
 
 @dataclass(frozen=True)
 class Passes:
+    """How scans are labelled. `is_exact` says that the labels do not depend on where the blocks' edges lie."""
+
     model: Model
     scorer: Scorer
     block_size: int
     overlap: int
+    is_exact: bool
     join: str
     scratch: str | os.PathLike[str] | None
     progress: bool
 
-    def over(self, scans: Sequence[Scan], targets: Sequence[int]) -> Iterator[tuple[int, Answers]]:
-        """Each target's number and answers. All the scans may lend context."""
+    @contextmanager
+    def tiles(self, scans: Sequence[Scan], targets: Sequence[int]) -> Iterator[Tiles]:
+        """The context that all the scans lend to those with the numbers `targets`."""
         join = self.model.recipe.automatic_join if self.join == "auto" else self.join
-        joined = () if join == "never" else scans
+        joined = scans if join != "never" and targets else ()
         with Scratch(self.scratch) as scratch:
-            tiles = Tiles(joined, targets, self.model, self.overlap, self.join == "always", scratch, self.progress)
-            for number in targets:
-                yield number, self._answers(scans[number], tiles, number)
+            yield Tiles(joined, targets, self.model, self.overlap, self.join == "always", scratch, self.progress)
 
-    def _answers(self, scan: Scan, tiles: Tiles, number: int) -> Answers:
+    def answers(self, scan: Scan, tiles: Tiles, number: int, confidence: bool) -> Generator[Answers, None, None]:
+        """The answers for the scan that has this `number` among the `tiles`."""
         name = scan.path.name if scan.path else scan
-        with naming(scan), Scratch(self.scratch) as scratch:
-            blocks = Blocks(scratch, self.block_size, self.overlap, self.model.features)
-            for records in tiles.lent_to(number, earlier=True):
-                blocks.add(records, borrowed=True)
-            with progress_bar(f"reading {name}", None, "points", shown=self.progress) as bar:
-                for records in (intake := Intake(scan, self.model)):
-                    blocks.add(records)
-                    bar.update(len(records))
-            for records in tiles.lent_to(number, earlier=False):
-                blocks.add(records, borrowed=True)
-            intake.warn_of_differences()
-            answers = Spill(scratch, _ANSWER)
-            with progress_bar(f"labelling {name}", intake.count, "points", shown=self.progress) as bar:
-                for records, outside in blocks:
-                    found = self._label_block(records, outside)
-                    answers.add(found["row"][:, None] // _ROWS_IN_GROUP, found)
-                    bar.update(len(found))
+        # Each has a file of its own, since threads use them at the same time.
+        with naming(scan), Scratch(self.scratch) as for_chunks, Scratch(self.scratch) as for_answers:
+            shelf = Shelf(for_chunks)
+            found = Spill(for_answers, _ANSWER if confidence else _ANSWER[:-1])
+            intake = Intake(scan, self.model)
+            with Scratch(self.scratch) as for_blocks:
+                blocks = Blocks(for_blocks, self.block_size, self.overlap, self.model.features, self.is_exact)
+                for records in tiles.lent_to(number, earlier=True):
+                    blocks.add(records, borrowed=True)
+                self._read(map(shelf.put, scan.chunks()) if scan.path else scan.chunks(), intake, blocks, name)
+                for records in tiles.lent_to(number, earlier=False):
+                    blocks.add(records, borrowed=True)
+                intake.warn_of_differences()
+                self._label(blocks.over(intake.footprint), found, confidence, intake.count, name)
             start = 0
             with progress_bar(f"finishing {name}", None, "points", shown=self.progress) as bar:
-                for cloud in scan.chunks():
-                    classes, confidence = _of_rows(answers, start, start + len(cloud))
-                    classes[self.model.classes.set_aside(cloud)] = IGNORED
-                    yield cloud, classes, confidence
+                for cloud in shelf if scan.path else scan.chunks():
+                    yield self._of_chunk(cloud, start, found)
                     start += len(cloud)
                     bar.update(len(cloud))
 
-    def _label_block(self, records: np.ndarray, outside: np.ndarray) -> np.ndarray:
-        features = self.model.features
-        is_near = outside <= features.margin(self.overlap)
-        context = records["position"][~is_near]
-        records = records[selection(is_near)]
-        outside = outside[is_near]
-        inputs = features.of_samples([records["position"]], [records["fields"]], [context], self.scorer.device)
-        own = np.flatnonzero((outside == 0) & (records["row"] >= 0))
-        found = np.empty(len(own), _ANSWER)
-        start = 0
-        found["row"] = records["row"][own]
-        for scores in self.scorer.scores(inputs, outside <= self.overlap, own):
-            part = found[start : start + len(scores)]
-            start += len(scores)
-            by_class = np.ascontiguousarray(scores.T)
-            part["class"] = scores.argmax(1)
-            part["confidence"] = 1 / sum(np.exp(by_class - by_class.max(0)))
-        return found
+    def _read(self, chunks: Iterator[io.PointCloud], intake: Intake, blocks: Blocks, name: object) -> None:
+        bar = progress_bar(f"reading {name}", None, "points", shown=self.progress)
+        with bar, closing(ahead(chunks)) as clouds:
+            for cloud in clouds:
+                blocks.add(intake.records(cloud))
+                bar.update(len(cloud))
 
+    def _label(self, blocks: Iterator[Block], found: Spill, confidence: bool, count: int, name: object) -> None:
+        bar = progress_bar(f"labelling {name}", count, "points", shown=self.progress)
+        with bar, closing(ahead(blocks)) as ready:
+            for block in ready:
+                groups = block.rows // _ROWS_IN_GROUP
+                found.add([groups], [block.rows - groups * _ROWS_IN_GROUP, *self.scorer.label(block, confidence)])
+                bar.update(len(groups))
 
-def _of_rows(answers: Spill, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    classes = np.full(stop - start, IGNORED, np.int16)
-    confidence = np.zeros(stop - start, np.float32)
-    for group in range(start // _ROWS_IN_GROUP, -(-stop // _ROWS_IN_GROUP)):
-        for run in answers.runs((group,)):
-            run = run[(run["row"] >= start) & (run["row"] < stop)]
-            classes[run["row"] - start] = run["class"]
-            confidence[run["row"] - start] = run["confidence"]
-    return classes, confidence
+    def _of_chunk(self, cloud: io.PointCloud, start: int, found: Spill) -> Answers:
+        groups = range(start // _ROWS_IN_GROUP, -(-(start + len(cloud)) // _ROWS_IN_GROUP))
+        columns = [np.zeros((len(groups), _ROWS_IN_GROUP), dtype) for dtype in _ANSWER[1:]]
+        chunk = slice(start % _ROWS_IN_GROUP, start % _ROWS_IN_GROUP + len(cloud))
+        answers = Answers(cloud, *(column.reshape(-1)[chunk] for column in columns))
+        answers.classes[:] = IGNORED
+        for place, group in enumerate(groups):
+            rows, *table = found.read((group,))
+            for column, values in zip(columns, table, strict=False):  # the confidence may be missing
+                column[place, rows] = values
+        answers.classes[self.model.classes.set_aside(cloud)] = IGNORED
+        return answers

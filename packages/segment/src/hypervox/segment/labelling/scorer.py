@@ -1,15 +1,17 @@
-"""The scores of one block's points, perhaps averaged over turned views."""
+"""The classes of one block's points, perhaps averaged over turned views."""
 
 import copy
 from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from hypervox import nn
 
 from .._model import Model
 from ..inputs.voxels import Inputs
+from .blocks import Block
 from .calibration import examples
 
 # Whether x and y change places, and then the sign of each: the four quarter turns, and their mirror images.
@@ -31,12 +33,26 @@ class Scorer:
             self._network.backbone = nn.fuse(self._network.backbone)
         self._network.to(device).requires_grad_(False)
         self._views = VIEWS[:views]
-        self.device = device
+        self._model = model
+        self._device = device
 
-    def scores(self, inputs: Inputs, is_seen: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
-        """The mean scores of the `wanted` points, a few thousand at a time. The network is shown the seen points."""
-        is_shown = torch.zeros(len(inputs.cells), dtype=torch.bool, device=self.device)
-        is_shown[inputs.voxel_of_point] = self._tensor(is_seen)
+    def label(self, block: Block, confidence: bool) -> list[np.ndarray]:
+        """The class of each of a block's own points, its code and, if `confidence`, its probability."""
+        inputs = self._model.features.of_samples([block.positions], [block.fields], [block.context], self._device)
+        own = self._tensor(block.own)
+        classes = torch.empty_like(own)
+        chances = inputs.points.new_empty(len(own) if confidence else 0)
+        for rows, scores in self.scores(inputs, self._tensor(block.is_seen), own):
+            count = len(classes[rows])
+            classes[rows] = scores.argmax(1)[:count]
+            if confidence:
+                chances[rows] = scores.softmax(1).amax(1)[:count]
+        codes = self._model.codes_for(classes, inputs.heights.index_select(0, own))
+        return [column.cpu().numpy() for column in (classes, codes, *[chances] * confidence)]
+
+    def scores(self, inputs: Inputs, is_seen: Tensor, wanted: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """The mean scores of a slice of the `wanted` points at a time. The last is padded to the same length."""
+        is_shown = is_seen.new_zeros(len(inputs.cells)).scatter_(0, inputs.voxel_of_point, is_seen)
         shown = is_shown.nonzero()[:, 0]
         place_of_voxel = is_shown.cumsum(0) - 1
         cells = inputs.cells.index_select(0, shown)
@@ -44,26 +60,27 @@ class Scorer:
         embeddings = [
             self._network.embed(_turned_cells(cells, view), _turned(voxels, -4, view)) for view in self._views
         ]
-        for start in range(0, len(wanted), _ROWS):
-            rows = self._tensor(np.resize(wanted[start : start + _ROWS], _ROWS))
-            voxel_of_point = place_of_voxel[inputs.voxel_of_point[rows]]
-            own = inputs.points.index_select(0, rows)
+        padded = torch.cat([wanted, wanted[-1:].expand(-len(wanted) % _ROWS)])
+        places = place_of_voxel.index_select(0, inputs.voxel_of_point.index_select(0, padded))
+        for start in range(0, len(padded), _ROWS):
+            rows = slice(start, start + _ROWS)
+            points = inputs.points.index_select(0, padded[rows])
             scores = [
-                self._network.score(embedding, voxel_of_point, _turned(own, -3, view))
+                self._network.score(embedding, places[rows], _turned(points, -3, view))
                 for embedding, view in zip(embeddings, self._views, strict=True)
             ]
-            yield (sum(scores[1:], scores[0]) / len(scores)).cpu().numpy()[: len(wanted) - start]
+            yield rows, scores[0] if len(scores) == 1 else sum(scores[1:], scores[0]) / len(scores)
 
-    def _tensor(self, values: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(values).to(self.device)
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self._device)
 
 
-def _turned_cells(cells: torch.Tensor, view: tuple[int, int, int]) -> torch.Tensor:
+def _turned_cells(cells: Tensor, view: tuple[int, int, int]) -> Tensor:
     """Cells are turned about a corner of the coarsest grid, so that every view groups them alike."""
     return cells if view == VIEWS[0] else (_turned(2 * cells + 1, 1, view) - 1) // 2
 
 
-def _turned(values: torch.Tensor, first: int, view: tuple[int, int, int]) -> torch.Tensor:
+def _turned(values: Tensor, first: int, view: tuple[int, int, int]) -> Tensor:
     """The rows in a view, where the columns `first` and `first + 1` are x and y."""
     if view == VIEWS[0]:
         return values

@@ -11,8 +11,8 @@ from .._model import Model
 from ..data.scans import Scan
 from ..data.spill import Scratch, Spill
 from ..inputs.grid import ALIGNMENT
-from .blocks import BORROWED, record_type
 from .intake import Intake
+from .records import BORROWED, Records, is_in, rows_of
 
 # Two scans that have more than this share of the smaller one's ground in common show one place twice.
 _SAME_PLACE = 0.5
@@ -22,7 +22,7 @@ class Tiles:
     """Reads the scans, and keeps on disk the points that each of the `targets` needs for `overlap` voxels of context.
 
     Unless `always`, scans lend only within one CRS, and not if they show the same place; `.bin` scans, which are in
-    their sensor's frame, never do.
+    their sensor's frame, never do. Nor does a damaged scan, whose error comes when it is labelled itself.
     """
 
     def __init__(
@@ -35,8 +35,8 @@ class Tiles:
         scratch: Scratch,
         progress: bool,
     ) -> None:
-        self._lent = Spill(scratch, record_type(model.features.field_channels))
-        self._footprints = Spill(scratch, [("column", "i4", (2,))])
+        self._lent = Spill(scratch, Records.dtypes(model.features.field_channels))
+        self._footprints = Spill(scratch, ["i4", "i4"])
         self._low = np.full((len(scans), 2), np.inf)
         self._high = np.full((len(scans), 2), -np.inf)
         self._systems = np.zeros(len(scans), int)  # a number for each CRS, and 0 for none
@@ -61,35 +61,42 @@ class Tiles:
         with progress_bar("gathering context", len(borrowers), "files", shown=progress) as bar:
             for lender in sorted(borrowers):
                 for records in Intake(scans[lender], model):
-                    records["row"] = BORROWED
-                    plan = records["position"][:, :2]
-                    inset = np.full((len(records), 1), ring)
-                    inset[model.features.context_rows(records["position"])] = 0
+                    records.rows[:] = BORROWED
+                    x, y, _ = records.positions.T
+                    context = model.features.context_rows(records.positions)
                     for target in borrowers[lender]:
-                        is_near = ((plan >= near_low[target] + inset) & (plan < near_high[target] - inset)).all(1)
-                        self._lent.add_to((target, lender), records[is_near])
+                        is_near = is_in(near_low[target] + ring, near_high[target] - ring, x, y)
+                        is_near[context] = is_in(near_low[target], near_high[target], x[context], y[context])
+                        self._lent.add_to((target, lender), rows_of(records.table, is_near))
                 bar.update()
 
-    def lent_to(self, target: int, *, earlier: bool) -> Iterator[np.ndarray]:
+    def lenders_of(self, target: int) -> Sequence[int]:
+        return self._lenders.get(target, ())
+
+    def lent_to(self, target: int, *, earlier: bool) -> Iterator[Records]:
         """The records from the scans before the target, or from those after it, so as to keep a merged file's order."""
-        for lender in self._lenders.get(target, ()):
+        for lender in self.lenders_of(target):
             if (lender < target) == earlier:
-                yield from self._lent.runs((target, lender))
+                yield from (Records.of_tables([table]) for table in self._lent.runs((target, lender)))
 
     def _measure(self, scans: Sequence[Scan], tiles: list[int], model: Model, progress: bool) -> None:
         systems: dict[tuple[object, ...] | None, int] = {None: 0}
         with progress_bar("placing tiles", len(tiles), "files", shown=progress) as bar:
             for number in tiles:
-                for records in (intake := Intake(scans[number], model)):
-                    plan = records["position"][:, :2]
-                    self._low[number] = np.minimum(self._low[number], plan.min(0, initial=np.inf))
-                    self._high[number] = np.maximum(self._high[number], plan.max(0, initial=-np.inf))
+                bar.update()
+                intake = Intake(scans[number], model)
+                try:
+                    for _ in intake:
+                        pass
+                except (OSError, ValueError):
+                    continue
+                self._low[number] = intake.footprint.low
+                self._high[number] = intake.footprint.high
                 # A projection's scale may differ across a survey, and with it the grid of voxels.
                 grid = None if intake.crs is None else (intake.crs, *intake.voxel_edges)
                 self._systems[number] = systems.setdefault(grid, len(systems))
                 if intake.crs is not None:
-                    self._footprints.add_to((number,), intake.footprint.columns.view(self._footprints.dtype)[:, 0])
-                bar.update()
+                    self._footprints.add_to((number,), list(intake.footprint.columns.T))
 
     def _adjoin(self, target: int, others: np.ndarray) -> np.ndarray:
         low, high = self._low, self._high + 1
@@ -99,6 +106,6 @@ class Tiles:
         apart = common <= _SAME_PLACE * smaller
         # Boxes overlap too where a survey is cut along a slant, which its footprints show.
         for place in np.flatnonzero(alike & ~apart) if self._systems[target] else ():
-            first, second = (self._footprints.read((int(n),))["column"] for n in (target, others[place]))
+            first, second = (np.column_stack(self._footprints.read((int(n),))) for n in (target, others[place]))
             apart[place] = (coords.lookup(first, second) >= 0).sum() <= _SAME_PLACE * min(len(first), len(second))
         return alike & apart

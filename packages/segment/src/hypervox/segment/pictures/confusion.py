@@ -10,7 +10,9 @@ from .style import MAX_NAMED, plain_text, save
 
 
 @plain_text
-def draw_confusion(path: str | os.PathLike[str], names: Sequence[str], counts: np.ndarray, title: str) -> None:
+def draw_confusion(
+    path: str | os.PathLike[str], names: Sequence[str], counts: np.ndarray, title: str, overwrite: bool
+) -> None:
     """`counts` has a row for each true class, and may have one more for the unlisted codes."""
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
     side = 4 + 0.4 * min(len(counts), MAX_NAMED)
@@ -26,4 +28,4 @@ def draw_confusion(path: str | os.PathLike[str], names: Sequence[str], counts: n
             share = shares[row, column]
             text = f"{share:.1%}\n{counts[row, column]:,}" if len(names) <= 6 else f"{share:.0%}"
             axes.text(column, row, text, ha="center", va="center", size=9, color="white" if share > 0.5 else "black")
-    save(figure, path)
+    save(figure, path, overwrite)

@@ -15,13 +15,16 @@ _MOST_PANELS = 4
 
 
 @plain_text
-def draw_hierarchy(path: str | os.PathLike[str], hierarchy: io.Hierarchy, *, title: str = "") -> None:
+def draw_hierarchy(
+    path: str | os.PathLike[str], hierarchy: io.Hierarchy, *, title: str = "", overwrite: bool = False
+) -> None:
     """Draw up to four levels above the finest, in plan and in section, from a sample of 200,000 of its nodes.
 
     Args:
         path: The PNG, JPEG, PDF or SVG file to write.
         hierarchy: Its finest level needs `(N, 3)` `pos`, to which any `pos_offset` is added.
         title: What to write above it.
+        overwrite: Replace the file if it exists.
     """
     levels = hierarchy.numpy().levels[: 1 + _MOST_PANELS]
     random = np.random.default_rng(0)
@@ -40,4 +43,4 @@ def draw_hierarchy(path: str | os.PathLike[str], hierarchy: io.Hierarchy, *, tit
         plan_and_section(plan, side, xyz, colours[nodes])
         plan.set_title(f"level {hierarchy.first_level + number}: {count:,} superpoints")
     figure.suptitle(title)
-    save(figure, path)
+    save(figure, path, overwrite)

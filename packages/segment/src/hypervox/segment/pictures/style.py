@@ -64,7 +64,7 @@ def _gaps(colour: tuple[float, ...]) -> np.ndarray:
     return (_SENSITIVITY * (_CANDIDATES - colour) ** 2).sum(1)
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    check_outputs([Path(path)], [], PICTURE_SUFFIXES)
+def save(figure: Figure, path: str | os.PathLike[str], overwrite: bool) -> None:
+    check_outputs([Path(path)], [], PICTURE_SUFFIXES, overwrite=overwrite)
     with io.atomic_write(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)

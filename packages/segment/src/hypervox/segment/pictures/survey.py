@@ -29,6 +29,7 @@ def draw(
     field: str | None = None,
     truth: ArrayLike | None = None,
     title: str = "",
+    overwrite: bool = False,
 ) -> None:
     """Draw a labelled cloud in plan and in section, at its own coordinates, from a sample of 200,000 points.
 
@@ -39,6 +40,7 @@ def draw(
         field: The field with the predicted codes. By default, that of `classes`.
         truth: `(N,)` true codes, for panels of the truth and of the errors.
         title: What to write above it.
+        overwrite: Replace the file if it exists.
     """
     if truth is not None and np.shape(truth) != (len(cloud),):
         raise ValueError(f"`truth` must have a code for each of {len(cloud)} points, not the shape {np.shape(truth)}")
@@ -46,7 +48,7 @@ def draw(
     predicted = classes.indices(codes_of(cloud, field or classes.field))
     confidence = field_of(cloud, "confidence", "doubt") if "confidence" in cloud.fields else None
     preview.add(cloud.xyz, predicted, None if truth is None else np.asarray(truth), confidence)
-    preview.draw(path, title)
+    preview.draw(path, title, overwrite)
 
 
 class Preview:
@@ -75,7 +77,7 @@ class Preview:
             self._share = self._share * kept
 
     @plain_text
-    def draw(self, path: str | os.PathLike[str], title: str) -> None:
+    def draw(self, path: str | os.PathLike[str], title: str, overwrite: bool) -> None:
         rows = self._rows[np.argsort(self._rows[:, 2])]
         xyz = rows[:, :3]
         predicted, truth = rows[:, 3:5].T.astype(int)
@@ -113,4 +115,4 @@ class Preview:
         for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
             text.set_text(name)  # given as a label, a name with a leading underscore would be left out
         figure.suptitle(title)
-        save(figure, path)
+        save(figure, path, overwrite)

@@ -85,4 +85,5 @@ def check_resumable(saved: Model, wishes: Wishes, settings: dict[str, Any]) -> N
 
 
 def refusal(saved: Model, change: str) -> ValueError:
-    return ValueError(f"{saved.path}: cannot resume a run that had {change}; repeat it as it was, or omit `resume`")
+    advice = "repeat it as it was, or choose another `out`, or give `overwrite` in place of `resume`"
+    return ValueError(f"{saved.path}: cannot resume a run that had {change}; {advice}")

@@ -11,20 +11,21 @@ import torch
 
 from hypervox import io
 
-from .._messages import check_positive, check_whole, progress_bar, warn
+from .._messages import check_positive, check_whole, listing, progress_bar, telling_on_interrupt, warn
 from .._model import Model
 from .._networks import architecture_named
 from .._processes import Process
 from .._scores import Scores
 from ..data.classes import ClassMap
-from ..data.destinations import check_outputs
-from ..data.scans import Scans, find_scans
+from ..data.destinations import is_taken
+from ..data.scans import Scans, find_scans, repeats
 from ..data.spill import Scratch
 from ..inputs.fields import expand_names
 from ..labelling.labeller import Labeller
 from .batches import Batches
 from .first_model import Wishes, check_resumable, model_to_tune, new_model, refusal
 from .metrics_log import MetricsLog
+from .outputs import Checkpoint, check_run_outputs
 from .settings import Settings
 from .trainer import Trainer
 from .training_set import TrainingSet
@@ -43,6 +44,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     checkpoint_every: int = 100,
     resume: bool = False,
+    overwrite: bool = False,
     val: Scans = (),
     val_every: int | None = None,
     metrics: str | os.PathLike[str] | None = None,
@@ -72,6 +74,7 @@ def train(
         out: Where to save the model, at the end and every `checkpoint_every` steps.
         checkpoint_every: See `out`.
         resume: Go on from the checkpoint at `out`, if there is one, under its own settings.
+        overwrite: Replace `out` and `metrics` if they exist. Without it or `resume`, they are refused.
         val: Scans to score the model on at the end, and every `val_every` steps.
         val_every: See `val`. The results go to `metrics`.
         metrics: A file for one line of JSON at each step.
@@ -111,9 +114,8 @@ def train(
     val = find_scans(val)
     path, log_path = (None if name is None else Path(name) for name in (out, metrics))
     start = start if start is None or isinstance(start, Model) else Model.load(start)
-    check_outputs([path, log_path], [start.path if start else None, *(scan.path for scan in (*scans, *val))])
-    check_outputs([path], [], kind="checkpoint")
-    check_outputs([log_path], [], kind="metrics")
+    inputs = [start.path if start else None, *(scan.path for scan in (*scans, *val))]
+    check_run_outputs(path, log_path, inputs, resume, overwrite, checkpoint_every)
     if val_every and not (val and metrics):
         raise ValueError("`val_every` needs `val` for the scans, and `metrics` for the results")
     if resume and path is None:
@@ -122,8 +124,11 @@ def train(
     process = Process.current(device)
     progress = progress and process.is_first
     tell = report if report and process.is_first else lambda _: None
-    with process.connected(), Scratch(scratch, shared=workers > 0) as store:
-        saved = Model.load(path) if resume and path and path.exists() else None
+    if process.is_first and (seen := repeats(val, scans)):
+        warn(f"`val` repeats training data ({listing(seen)}), so its scores will flatter the model")
+    saved = Model.load(path) if resume and path and is_taken(path) else None
+    checkpoint = Checkpoint(path, is_own=saved is not None)
+    with telling_on_interrupt(checkpoint.state), process.connected(), Scratch(scratch, shared=workers > 0) as store:
         if saved is not None:
             check_resumable(model := saved, wishes, settings)
         else:
@@ -153,15 +158,15 @@ def train(
             is_last = model.step == model.settings["steps"]
             try:
                 if val and (is_last or (val_every and model.step % val_every == 0)):
-                    summary = (scores := labeller().evaluate(val)).summary()
+                    summary = (scores := labeller().evaluate(val, remarks=is_last)).summary()
                     record["validation"] = {name: summary[name] for name in ("iou", "mean_iou", "accuracy")}
             finally:
                 # The log goes first, so that a kill cannot leave it short of the checkpoint; and a bad
                 # validation file must not cost the training.
                 log.write(model.step, record)
                 model.state = None if is_last else trainer.state()
-                if path and process.is_first and (is_last or model.step % checkpoint_every == 0):
-                    model.save(path)
+                if process.is_first and (is_last or model.step % checkpoint_every == 0):
+                    checkpoint.save(model)
         if path:
             tell(f"saved the model as {path}")
         if val:
