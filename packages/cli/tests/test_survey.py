@@ -58,7 +58,9 @@ def interrupted(monkeypatch, capsys):
 def test_a_resumed_folder_equals_that_of_one_run(run, fails, predict, interrupted):
     run(*predict, "--out=whole")
     message = interrupted(*predict, "--out=done")
-    assert "1 of 3 results are written, and 2 left to do" in message and "c.laz" in message and "--resume" in message
+    assert message.replace(os.sep, "/").endswith(
+        "1 of 3 results are written; still to write: done/b.laz, done/c.laz; repeat the run with --resume\n"
+    )
     assert list(contents("done")) == ["a.laz"]
     first = os.stat("done/a.laz").st_mtime_ns
     assert "--resume" in fails(*predict, "--out=done")

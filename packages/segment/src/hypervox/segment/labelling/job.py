@@ -15,7 +15,7 @@ from hypervox import io
 from .._messages import listing, naming, telling_on_interrupt, warn
 from .._processes import Process
 from ..data.classes import IGNORED
-from ..data.destinations import check_absent, is_taken, stamp_of
+from ..data.destinations import check_absent, stamp_of
 from ..data.scans import Scan
 from .ahead import ahead
 from .delivery import Delivery
@@ -32,9 +32,19 @@ class Task(NamedTuple):
     output: Path
     picture: Path | None
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.output, self.picture] if self.picture else [self.output]
+
+    def left(self, kept: set[Path]) -> list[Path]:
+        """The files still to write. A new result needs a new picture."""
+        return [path for path in self.files if path not in kept or self.output not in kept]
+
 
 @dataclass(frozen=True)
 class Job:
+    """One call of `Labeller.label_files`, whose arguments have been checked."""
+
     tasks: Sequence[Task]
     passes: Passes
     delivery: Delivery
@@ -43,13 +53,14 @@ class Job:
     report: Callable[[str], object]
 
     def run(self, note: Unfinished, resume: bool) -> None:
-        kept = note.finished([task.output for task in self.tasks]) if resume else set()
-        waiting = {task.output: stamp_of(task.output) for task in self.tasks if task.output not in kept}
+        kept = note.finished([path for task in self.tasks for path in task.files]) if resume else set()
+        waiting = {path: stamp_of(path) for task in self.tasks for path in task.left(kept)}
         # Other processes may be writing already, so each looks only at its own share.
-        files = {n: _files_to_write(self.tasks[n], kept) for n in self.process.share(range(len(self.tasks)))}
+        files = {number: self.tasks[number].left(kept) for number in self.process.share(range(len(self.tasks)))}
         self._check_free([path for paths in files.values() for path in paths], resume)
-        if kept and self.process.is_first:
-            self.report(f"resuming: {len(kept):,} of {len(self.tasks):,} results are there already")
+        if resume and self.process.is_first:
+            done = sum(task.output in kept for task in self.tasks)
+            self.report(f"resuming: {done:,} of {len(self.tasks):,} results are there already")
         # torchrun kills all its processes when one fails, so there they wait for each other before they do.
         is_launched = distributed.is_available() and distributed.is_torchelastic_launched()
         with (
@@ -135,19 +146,12 @@ class Job:
 
     def _state(self, waiting: dict[Path, tuple[int, int] | None]) -> str:
         """From the files themselves, since an interrupt can come at any point of a write."""
-        left = [output for output, before in waiting.items() if stamp_of(output) == before]
+        left = dict.fromkeys(path for path, before in waiting.items() if stamp_of(path) == before)
+        done = sum(task.output not in left for task in self.tasks)
+        advice = f"; still to write: {listing(left)}; repeat the run with `resume`" if left else ""
         if len(self.tasks) == 1:
-            return f"{self.tasks[0].output} {'was not written' if left else 'is written'}"
-        done = f"{len(self.tasks) - len(left):,} of {len(self.tasks):,} results are written"
-        if not left:
-            return done
-        return f"{done}, and {len(left):,} left to do ({listing(left)}); repeat the run with `resume` to finish"
-
-
-def _files_to_write(task: Task, kept: set[Path]) -> list[Path]:
-    if task.output not in kept:
-        return list(filter(None, (task.output, task.picture)))
-    return [task.picture] if task.picture and not is_taken(task.picture) else []
+            return f"{listing(left)} not written" if left else "all is written"
+        return f"{done:,} of {len(self.tasks):,} results are written{advice}"
 
 
 def _warn_of_seams(task: Task, neighbours: Sequence[Path], kept: set[Path]) -> None:
