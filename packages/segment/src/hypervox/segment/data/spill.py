@@ -65,7 +65,7 @@ class Spill:
 
     def __init__(self, scratch: Scratch, dtypes: Sequence[np.typing.DTypeLike]) -> None:
         self._scratch = scratch
-        self._dtypes = list(map(np.dtype, dtypes))
+        self._dtypes = [np.dtype(dtype) for dtype in dtypes]
         self._tables: list[list[int]] = []  # the position of each column
         self._runs: dict[Key, array[int]] = {}  # a table, a first row and a count, in turn; a shuffled file makes many
 
