@@ -12,9 +12,11 @@ from .cpu.packing import keep_packed
 from .cpu.rows import add, concatenate, relu
 from .int8.deferred import defer_int8
 from .int8.weights import Int8Weights
+from .ops.attention import attention
 from .ops.batch_norm import batch_norm
 from .ops.convolution import convolution
 from .ops.gather_reduce import gather_reduce, segments
+from .ops.curve_order import curve_order
 from .ops.groups import group_reduce, group_softmax
 from .ops.maps import kernel_map, lookup, neighbour_table
 from .ops.near_points import near_points
@@ -27,11 +29,13 @@ __all__ = [
     "KernelMap",
     "Weights",
     "add",
+    "attention",
     "backend_for",
     "batch_norm",
     "cell_set",
     "concatenate",
     "convolution",
+    "curve_order",
     "defer_int8",
     "empty_cache",
     "gather_reduce",

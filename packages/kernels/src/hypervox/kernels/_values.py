@@ -63,3 +63,18 @@ class Weights(Protocol):
         self, features: Tensor, forward: KernelMap, bias: Tensor | None, residual: Tensor | None, relu: bool
     ) -> Tensor:
         """The result of `convolution`."""
+
+
+class Attention(NamedTuple):
+    """The arguments of one call of attention. `reference/attention.py` has the contract."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    starts: Tensor
+    ends: Tensor
+    query_order: Tensor | None
+    key_order: Tensor | None
+    seed: Tensor | None
+    scale: float
+    dropout: float

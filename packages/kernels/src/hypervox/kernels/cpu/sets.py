@@ -7,12 +7,17 @@ from torch import Tensor
 from hypervox import coords
 
 from .._offsets import is_one_block, offset_rows
+from ..reference.curves import curve_keys
 from ..reference.sets import within
 from .buffers import array, as_tensor
 
 
 def sort_order(cells: Tensor) -> Tensor:
     return as_tensor(coords.sort_order(array(cells)))
+
+
+def curve_order(samples: Tensor, steps: Tensor, hilbert: bool) -> Tensor:
+    return sort_order(curve_keys(samples, steps, hilbert))
 
 
 def unique(cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -41,8 +41,7 @@ def _wide(features: Tensor) -> Tensor:
     return features.to(torch.promote_types(features.dtype, torch.float32)) if features.is_floating_point() else features
 
 
-def _added(terms: Tensor, targets: Tensor, outputs: int) -> Tensor:
-    out = terms.new_zeros(outputs, terms.shape[1])
+def add_rows(out: Tensor, targets: Tensor, terms: Tensor) -> Tensor:
     # Each is the form that adds in a fixed order on its device.
     return out.index_put_((targets,), terms, accumulate=True) if out.is_cuda else out.index_add_(0, targets, terms)
 
@@ -66,7 +65,7 @@ def gather_sum(features: Tensor, lists: RowLists, weights: Tensor | None, chosen
         terms *= weights[numbers, None] if weights.dim() == 1 else weights[numbers % max(len(weights), 1)]
     if chosen is not None:
         terms.masked_fill_(chosen[sources] != numbers[:, None], 0)
-    out = _added(terms, targets, outputs)
+    out = add_rows(terms.new_zeros(outputs, terms.shape[1]), targets, terms)
     if mean:
         out /= torch.bincount(targets, minlength=outputs).clamp(min=1)[:, None]
     return out.to(features.dtype)
@@ -98,7 +97,7 @@ def gather_products(
     positions, sources, targets, _ = _present(index, starts, len(features))
     terms = _wide(features[sources]) * _wide(gradient[targets])
     if per_channel:
-        return _added(terms, positions % max(index.shape[1], 1), index.shape[1])
+        return add_rows(terms.new_zeros(index.shape[1], terms.shape[1]), positions % max(index.shape[1], 1), terms)
     return terms.new_zeros(index.numel()).index_copy_(0, positions, terms.sum(1))
 
 

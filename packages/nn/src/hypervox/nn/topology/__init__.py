@@ -2,7 +2,7 @@
 
 A `Cells` set and a `Geometry` are immutable values. `plan` makes them, with a rule for the output cells, into a `Plan`,
 which convolves and pools plain tensors. Whatever is derived from a set is cached on it. All of it is safe for several
-threads. All but `Groups` and `Timelines`, whose shapes depend on the data, can be compiled whole and exported.
+threads. All but `Timelines`, whose shapes depend on the data, can be compiled whole and exported.
 
 >>> import torch
 >>> line = Cells(torch.tensor([[0, 0], [0, 1], [0, 5]]))
@@ -15,7 +15,7 @@ from .._arguments import PerAxis, per_axis
 from .cells import Cells, sample_cells, samples, union
 from .curves import curve_order
 from .geometry import Geometry
-from .groups import Groups, patches, windows
+from .groups import Groups, patches, patches_along, whole_samples, windows
 from .neighbours import Neighbours, neighbours
 from .placement import Placement
 from .plans import Plan, plan, transposed_plan
@@ -43,6 +43,7 @@ __all__ = [
     "curve_order",
     "neighbours",
     "patches",
+    "patches_along",
     "per_axis",
     "plan",
     "sample_cells",
@@ -53,5 +54,6 @@ __all__ = [
     "timelines",
     "transposed_plan",
     "union",
+    "whole_samples",
     "windows",
 ]

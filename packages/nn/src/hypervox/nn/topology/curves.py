@@ -8,11 +8,11 @@ from torch import Tensor
 
 from hypervox import kernels
 
-from .cells import Cells, sample_cells
+from .cells import Cells
 from .coordinates import uploaded
+from .runs import sample_bounds
 
 Curve: TypeAlias = Literal["morton", "hilbert"]
-_WORD_BITS = 31
 
 
 def check_extent(cells: Cells) -> None:
@@ -22,49 +22,17 @@ def check_extent(cells: Cells) -> None:
 
 def _steps_from_corner(cells: Cells) -> Tensor:
     """The int64 `(N, D)` cells, in steps from the least corner of their own sample."""
-    samples = sample_cells(cells.coordinates)
-    places, owners = cells.coordinates[:, 1:].long(), samples.parents_of(cells).long()
-    corners = places.new_full((samples.rows, cells.dimension), 2**31)
-    corners.scatter_reduce_(0, owners[:, None].expand_as(places), places, "amin")
-    return (places - corners[owners]) // uploaded(list(cells.spacing), places)
-
-
-def _hilbert(axes: list[Tensor], bits: int) -> list[Tensor]:
-    """Axes whose interleaved bits count along Hilbert's curve (Skilling, Programming the Hilbert curve, 2004)."""
-    for level in range(bits - 1, 0, -1):
-        below = (1 << level) - 1
-        for i in range(len(axes)):
-            # Where the bit is set, the first axis is mirrored below it. Elsewhere the two change places there.
-            mirrored = (axes[i] >> level & 1) * below
-            swapped = (axes[0] ^ axes[i]) & (mirrored ^ below)
-            axes[i] = axes[i] ^ swapped
-            axes[0] = axes[0] ^ (mirrored | swapped)
-    for i in range(1, len(axes)):
-        axes[i] = axes[i] ^ axes[i - 1]
-    parity = axes[-1] >> 1
-    for shift in (1, 2, 4, 8, 16):
-        parity = parity ^ parity >> shift
-    return [axis ^ parity for axis in axes]
-
-
-def _interleaved(axes: list[Tensor], bits: int) -> list[Tensor]:
-    """int32 words that hold the axes' bits in turn, highest first."""
-    words: list[Tensor] = []
-    for place, bit in enumerate(axis >> level & 1 for level in reversed(range(bits)) for axis in axes):
-        words.append(bit if place % _WORD_BITS == 0 else torch.add(bit, words.pop(), alpha=2))
-    return [word.int() for word in words]
+    places = cells.coordinates[:, 1:].long()
+    starts = sample_bounds(cells)[0].long()
+    owners = starts.scatter(0, cells.cell_set.order.long(), starts)  # A sample's start serves as its number.
+    corners = torch.full_like(places, 2**31).scatter_reduce(0, owners[:, None].expand_as(places), places, "amin")
+    return (places - corners.index_select(0, owners)) // uploaded(list(cells.spacing), places)
 
 
 def _order(cells: Cells, curve: Curve, axes: tuple[int, ...]) -> Tensor:
     steps = cells.cached("steps from corner", lambda: _steps_from_corner(cells))
-    bits = 32 if torch.compiler.is_compiling() else max(int(steps.max()).bit_length() if cells.rows else 0, 1)
-    columns = [steps[:, axis].to(torch.int32 if bits < 32 else torch.int64).contiguous() for axis in axes]
-    if curve == "hilbert":
-        # Each empty level on top turns the axes by one place. The levels count as a multiple of D, so that the curve is
-        # the same whatever the extent of the other samples.
-        turn = -bits % len(axes)
-        columns = _hilbert(columns[-turn:] + columns[:-turn], bits)
-    return kernels.cell_set(torch.stack([cells.coordinates[:, 0], *_interleaved(columns, bits)], 1)).order
+    columns = [cells.coordinates[:, 0].long(), *(steps[:, axis] for axis in axes)]
+    return kernels.curve_order(torch.stack(columns, 1), curve)
 
 
 def curve_order(cells: Cells, curve: Curve = "hilbert", axes: Sequence[int] | None = None) -> Tensor:
@@ -79,8 +47,6 @@ def curve_order(cells: Cells, curve: Curve = "hilbert", axes: Sequence[int] | No
     """
     check_extent(cells)
     order = tuple(range(cells.dimension) if axes is None else axes)
-    if curve not in ("morton", "hilbert"):
-        raise ValueError(f"curve must be 'morton' or 'hilbert', not {curve!r}")
     if sorted(order) != list(range(cells.dimension)):
         raise ValueError(f"axes must hold each of 0 to {cells.dimension - 1} once, not {list(order)}")
     return cells.cached(("curve", curve, order), lambda: _order(cells, curve, order))

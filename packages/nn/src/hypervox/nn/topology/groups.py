@@ -1,6 +1,7 @@
-"""Groups of rows that attend to one another: windows in space, and patches along a curve."""
+"""Groups of rows that attend to one another: whole samples, windows in space, and patches along a curve."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,69 +10,38 @@ from hypervox import kernels
 
 from .._arguments import PerAxis, per_axis
 from .._checks import require_rows
-from .cells import Cells, sample_cells
+from .cells import Cells
 from .coordinates import uploaded
 from .curves import Curve, check_extent, curve_order
-from .rows import take_rows
-
-_MOST_GROUPS = 2**15  # In one call of attention, since CUDA's kernels put them on a short axis of their grid.
+from .runs import run_bounds, sample_bounds
 
 
-class Groups:
-    """Groups of a set's rows, as tables of groups of like size. Padding at most doubles them. `windows` makes them.
+class Groups(NamedTuple):
+    """Row ``order[i]`` of a set attends to the rows ``order[starts[i]:ends[i]]``. All three are int32 `(N,)`."""
 
-    Attributes:
-        tables: int32 `(groups, length)` rows, with -1 after a group's last.
-        slots: int32 `(N,)`: the place of each row among the tables' entries, taken in turn.
-    """
+    order: Tensor
+    starts: Tensor
+    ends: Tensor
 
-    def __init__(self, order: Tensor, starts: Tensor, lengths: Tensor, owners: Tensor) -> None:
-        """Group `g` is ``order[starts[g]:][:lengths[g]]``, and row ``order[i]`` has its result from `owners[i]`."""
-        self.tables: list[Tensor] = []
-        self._masks: list[Tensor | None] = []
-        by_length, offsets, filled = lengths.argsort(stable=True), torch.empty_like(starts), 0
-        sizes, counts = torch.stack(lengths.unique(return_counts=True)).tolist()
-        for shortest, longest, first, last in _classes(sizes, counts):
-            for chosen in by_length[first:last].split(_MOST_GROUPS):
-                lane = torch.arange(longest, device=order.device)
-                exists = lane < lengths[chosen, None]
-                self.tables.append(order[(starts[chosen, None] + lane) * exists].masked_fill(~exists, -1))
-                self._masks.append(None if shortest == longest else exists[:, None, None])
-                offsets[chosen] = filled + longest * torch.arange(len(chosen), device=order.device)
-                filled += longest * len(chosen)
-        places = torch.arange(len(order), device=order.device) + (offsets - starts)[owners]
-        self.slots = torch.empty_like(order).scatter_(0, order.long(), places.int())
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, dropout: float = 0.0) -> Tensor:
-        """Torch's `scaled_dot_product_attention` within each group, on `(N, heads, C)` tensors."""
-        if any(part.dim() != 3 for part in (query, key, value)):
-            raise ValueError("query, key and value must each have the shape (rows, heads, channels)")
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, dropout: float = 0.0, *, scale: float | None = None
+    ) -> Tensor:
+        """`hypervox.kernels.attention` within each group, on `(N, heads, C)` tensors."""
+        order, starts, ends = self
         for part in (query, key, value):
-            require_rows(part.shape[0], len(self.slots), "{} rows of features do not match {} of coordinates")
-        if not self.tables:  # All three must still get a gradient, or DistributedDataParallel would wait for it.
-            return value + (query * key).sum(2, keepdim=True)
-        entries, sizes = torch.cat([table.flatten() for table in self.tables]), [t.numel() for t in self.tables]
-        gathered = [
-            take_rows(part.flatten(1), entries).unflatten(1, part.shape[1:]).split(sizes)
-            for part in (query, key, value)
-        ]
-        results = []
-        for table, mask, *parts in zip(self.tables, self._masks, *gathered, strict=True):
-            queries, keys, values = (part.unflatten(0, table.shape).transpose(1, 2) for part in parts)
-            out = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, mask, dropout)
-            results.append(out.transpose(1, 2).reshape(table.numel(), -1))
-        return take_rows(torch.cat(results), self.slots).unflatten(1, value.shape[1:])
+            require_rows(part.shape[0], order.shape[0], "{} rows of features do not match {} of coordinates")
+        return kernels.attention(
+            query, key, value, starts, ends, query_order=order, key_order=order, scale=scale, dropout=dropout
+        )
 
 
-def _classes(sizes: list[int], counts: list[int]) -> list[tuple[int, int, int, int]]:
-    """Runs of ascending sizes, none above twice the least: their least and greatest size, and their range of groups."""
-    found: list[tuple[int, int, int, int]] = []
-    end = 0
-    for size, count in zip(sizes, counts, strict=True):
-        least, _, start, _ = found.pop() if found and size <= 2 * found[-1][0] else (size, size, end, end)
-        end += count
-        found.append((least, size, start, end))
-    return found
+def whole_samples(cells: Cells) -> Groups:
+    """The cells of each sample as one group.
+
+    >>> [part.tolist() for part in whole_samples(Cells(torch.tensor([[1, 0], [0, 5], [1, 2]])))]
+    [[1, 0, 2], [0, 1, 1], [1, 3, 3]]
+    """
+    return Groups(cells.cell_set.order, *sample_bounds(cells))
 
 
 def window_places(cells: Cells, size: PerAxis, shift: PerAxis = 0) -> tuple[Tensor, Tensor]:
@@ -90,34 +60,42 @@ def windows(cells: Cells, size: PerAxis, shift: PerAxis = 0) -> Groups:
     They are cached on the set.
 
     >>> line = Cells(torch.tensor([[0, 0], [0, 1], [0, 2], [0, 3]]))
-    >>> windows(line, 2).tables[0].tolist(), windows(line, 2, shift=1).tables[0].tolist()
-    ([[0, 1], [2, 3]], [[0, -1], [3, -1], [1, 2]])
+    >>> windows(line, 2).starts.tolist(), windows(line, 2, shift=1).starts.tolist()
+    ([0, 0, 2, 2], [0, 1, 1, 3])
     """
 
     def build() -> Groups:
         boxes = torch.cat([cells.coordinates[:, :1], window_places(cells, size, shift)[0].int()], 1)
-        found, _, owners = kernels.unique(boxes)
-        order, starts = kernels.segments(owners.int(), found.cells.shape[0])
-        return Groups(order, starts[:-1].long(), starts.diff().long(), owners[order])
+        order = kernels.cell_set(boxes).order
+        return Groups(order, *run_bounds(boxes.index_select(0, order)))
 
     name = per_axis(size, cells.dimension, "size"), per_axis(shift, cells.dimension, "shift", -(2**31))
     return cells.cached(("windows", *name), build)
 
 
-def patches(cells: Cells, size: int, curve: Curve = "hilbert", axes: Sequence[int] | None = None) -> Groups:
-    """The cells of each sample in `curve_order`, cut into runs of `size`. They are cached on the set.
+def patches_along(cells: Cells, order: Tensor, size: int) -> Groups:
+    """The cells of each sample, cut into runs of `size` along an int32 `order` that is by ascending sample.
 
     A sample's last run borrows rows from the one before, to be as long. Those rows keep the results of their own run.
+
+    >>> line = Cells(torch.tensor([[0, 0], [0, 1], [0, 2]]))
+    >>> [part.tolist() for part in patches_along(line, line.cell_set.order, 2)]
+    [[0, 1, 2], [0, 0, 1], [2, 2, 3]]
     """
-    (length,), order = per_axis(size, 1, "size"), curve_order(cells, curve, axes)
+    length = min(per_axis(size, 1, "size")[0], 2**31 - 1)
 
-    def build() -> Groups:
-        samples = sample_cells(cells.coordinates)
-        sample_of, bounds = samples.parents_of(cells)[order].long(), samples.children_in(cells)[1].long()
-        place = torch.arange(cells.rows, device=order.device)
-        first, last = bounds[:-1][sample_of], bounds[1:][sample_of]
-        opens = (place - first) % length == 0
-        lengths = (last - first).clamp(max=length)[opens]
-        return Groups(order, place[opens].minimum(last[opens] - lengths), lengths, opens.cumsum(0) - 1)
+    def build() -> tuple[Tensor, Tensor]:
+        first, last = sample_bounds(cells)
+        places = torch.arange(cells.rows, dtype=torch.int32, device=order.device)
+        starts = places - (places - first) % length
+        ends = starts + (last - starts).clamp(max=length)
+        return (ends - length).maximum(first), ends
 
-    return cells.cached(("patches", length, curve, None if axes is None else tuple(axes)), build)
+    return Groups(order, *cells.cached(("patch bounds", length), build))
+
+
+def patches(cells: Cells, size: int, curve: Curve = "hilbert", axes: Sequence[int] | None = None) -> Groups:
+    """`patches_along` a set's `curve_order`. They are cached on the set."""
+    order = curve_order(cells, curve, axes)
+    name = ("patches", per_axis(size, 1, "size"), curve, None if axes is None else tuple(axes))
+    return cells.cached(name, lambda: patches_along(cells, order, size))

@@ -1,0 +1,1 @@
+from ..reference.attention import attention, attention_gradients  # noqa: F401

@@ -1,0 +1,1 @@
+from ..reference.curves import curve_order  # noqa: F401
