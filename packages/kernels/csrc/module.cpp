@@ -2,6 +2,7 @@
 
 namespace hypervox {
 
+void bind_attention(py::module_& module);
 void bind_batch_norm(py::module_& module);
 void bind_convolution(py::module_& module);
 void bind_gather(py::module_& module);
@@ -29,6 +30,7 @@ PYBIND11_MODULE(_native, module) {
   runtime = static_cast<const Runtime*>(PyCapsule_GetPointer(capsule.ptr(), "hypervox.runtime.v1"));
   if (!runtime) throw py::error_already_set();
   module.def("borrow", borrow);
+  bind_attention(module);
   bind_batch_norm(module);
   bind_convolution(module);
   bind_gather(module);

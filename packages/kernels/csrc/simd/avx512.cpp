@@ -2,6 +2,7 @@
 
 #include "avx512.h"
 
+#include "attention_tiles.h"
 #include "conversions.h"
 #include "tiles.h"
 
@@ -21,7 +22,8 @@ struct Double {
 
 }  // namespace
 
-const InstructionSet kAvx512{"avx512", tiles_for<Single>(), tiles_for<Double>(), kConversions};
+const InstructionSet kAvx512{"avx512", tiles_for<Single>(), tiles_for<Double>(), kConversions,
+                             attention_tiles_for<Single>()};
 
 }  // namespace hypervox
 

@@ -61,11 +61,60 @@ struct Conversions {
   void (*interleave)(const BFloat16* low, const BFloat16* high, int64_t count, float* pairs);
 };
 
+struct Strided {
+  const float* data;
+  int64_t row_step, column_step;
+};
+
+// out = left @ right, or with `adds`, out += that. `columns` is a multiple of the lanes, and they lie side by side.
+struct DenseProduct {
+  Strided left, right;
+  int64_t rows, depth, columns;
+  float* out;
+  int64_t out_step;
+  bool adds;
+};
+
+constexpr int64_t kTileQueries = 64;
+
+// (keys, kTileQueries), of which the first `queries` are in use: a multiple of the lanes. Scores are powers of 2.
+struct ScoreTile {
+  float* data;
+  int64_t keys, queries;
+};
+
+// For each query, over the keys so far: the highest score, and relative to that, the weights' total and the
+// (channels, kTileQueries) weighted sums.
+struct RunningSoftmax {
+  float *highest, *totals, *sums;
+  int64_t channels;
+};
+
+// A weight whose 24 random bits are below `threshold` is dropped, and any other is multiplied by `gain`.
+struct Dropout {
+  uint32_t seed, first_query, first_key;
+  int32_t threshold;
+  float gain;
+};
+
+struct AttentionTiles {
+  int lanes;
+  void (*multiply)(const DenseProduct&);
+  // Turns scores into weights, and brings the running softmax up to date, all but for adding to its sums.
+  void (*weigh)(ScoreTile, RunningSoftmax);
+  // Turns scores into weights, and the weights' gradients into the scores'.
+  void (*weigh_backward)(ScoreTile, float* gradients, const float* log_sums, const float* means);
+  // Zeroes one vector in each row of (channels, kTileQueries).
+  void (*clear)(float* column, int64_t channels);
+  void (*drop)(ScoreTile, Dropout);
+};
+
 struct InstructionSet {
   const char* name;
   Tiles<float> single_precision;
   Tiles<double> double_precision;
   Conversions conversions;
+  AttentionTiles attention;
 };
 
 extern const InstructionSet kPortable, kNeon, kAvx2, kAvx512;

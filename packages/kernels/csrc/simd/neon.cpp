@@ -2,6 +2,7 @@
 
 #include "neon.h"
 
+#include "attention_tiles.h"
 #include "conversions.h"
 #include "tiles.h"
 
@@ -21,7 +22,8 @@ struct Double {
 
 }  // namespace
 
-const InstructionSet kNeon{"neon", tiles_for<Single>(), tiles_for<Double>(), kConversions};
+const InstructionSet kNeon{"neon", tiles_for<Single>(), tiles_for<Double>(), kConversions,
+                           attention_tiles_for<Single>()};
 
 }  // namespace hypervox
 

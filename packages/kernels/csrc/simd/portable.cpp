@@ -1,3 +1,4 @@
+#include "attention_tiles.h"
 #include "conversions.h"
 #include "tiles.h"
 
@@ -22,11 +23,22 @@ struct Portable {
   }
   static void store(T* to, Vector x) { std::memcpy(to, &x, sizeof x); }
   static Vector add(Vector a, Vector b) { return a + b; }
+  static Vector subtract(Vector a, Vector b) { return a - b; }
+  static Vector multiply(Vector a, Vector b) { return a * b; }
+  static Vector maximum(Vector a, Vector b) { return a > b ? a : b; }
+  static Vector to_exponent(Vector x) {
+    uint32_t bits[sizeof x / sizeof(uint32_t)];
+    std::memcpy(bits, &x, sizeof x);
+    for (uint32_t& lane : bits) lane <<= 23;
+    std::memcpy(&x, bits, sizeof x);
+    return x;
+  }
   static Vector multiply_add(Vector a, Vector b, Vector c) { return a * b + c; }
 };
 
 }  // namespace
 
-const InstructionSet kPortable{"portable", tiles_for<Portable<float>>(), tiles_for<Portable<double>>(), kConversions};
+const InstructionSet kPortable{"portable", tiles_for<Portable<float>>(), tiles_for<Portable<double>>(), kConversions,
+                              attention_tiles_for<Portable<float>>()};
 
 }  // namespace hypervox
