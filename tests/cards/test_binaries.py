@@ -12,6 +12,7 @@ from tools.gpu.hardware import CARDS
 from tools.workspace import ROOT
 
 pytestmark = pytest.mark.triton
+ATTENTION = ("_attention_kernel", "_query_gradient_kernel", "_key_gradient_kernel")
 # The spills that docs/cuda.md states, in bytes per thread.
 STATED_SPILLS = {
     "3.2.0": {
@@ -50,7 +51,7 @@ def survey(request):
 
 def products(survey, *types):
     found = [binary for binary in survey["binaries"] if "TF32" in binary["options"] and binary["type"] in types]
-    assert {binary["kernel"] for binary in found} == {"_convolution_kernel", "_partial_kernel"}
+    assert {binary["kernel"] for binary in found} == {"_convolution_kernel", "_partial_kernel", *ATTENTION}
     return found
 
 
@@ -91,9 +92,13 @@ def test_half_precision_is_pipelined_and_summed_in_float32_on_ampere_and_hopper(
     if survey["card"] not in ("sm_80", "sm_86", "sm_89", "sm_90"):
         pytest.skip("the tiles are designed for those")
     for binary in products(survey, "*fp16", "*bf16"):
+        assert all(".f32." in found for found in binary["products"]), binary
+        if binary["kernel"] in ATTENTION:
+            assert binary["copies_16_bytes"], binary
+            continue
         tile_height = binary["options"].get("TILE_ROWS", binary["options"]["BLOCK_IN"])
         instruction = "wgmma.mma_async" if survey["card"] == "sm_90" and tile_height >= 64 else "mma.sync"
-        assert all(found.startswith(instruction) and ".f32." in found for found in binary["products"]), binary
+        assert all(found.startswith(instruction) for found in binary["products"]), binary
         assert len(binary["operand_buffers"]) == 2 and min(binary["operand_buffers"]) >= 2, binary
         assert binary["copies_16_bytes"] and not binary["serialised"], binary
 

@@ -23,7 +23,14 @@ def samples(backend, rows):
     packed = load_backend(backend).pack_int8(weight.detach().to(torch.int8), torch.ones(2, dtype=torch.int32))
     codes, added, coding = features.detach().abs().byte(), like_output.detach().abs().byte(), torch.rand(2, 4)
     floats_and_codes = features.detach(), weight.detach().to(torch.int8)
+    heads = [torch.randn(rows, 2, width) for width in (4, 4, 3)]
+    order = torch.randperm(rows, dtype=torch.int32)
+    ranges = (order // 2, order, order, None, torch.tensor([7]), 0.5, 0.1)
+    attended = torch.ops.hypervox.attention(*heads, *ranges, backend)
     return {
+        "attention": (*(part.clone().requires_grad_() for part in heads), *ranges),
+        "attention_gradients": (heads[2], *attended, *heads, *ranges),
+        "curve_order": (cells[:, 0], cells[:, 1:].long(), True),
         "sort_order": (cells,),
         "unique": (cells,),
         "stride": (cells, [2, 3]),

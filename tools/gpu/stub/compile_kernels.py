@@ -18,7 +18,7 @@ from torch import Tensor
 
 from hypervox import kernels
 from hypervox.kernels import cuda
-from hypervox.kernels._values import Epilogue
+from hypervox.kernels._values import Attention, Epilogue
 from hypervox.kernels.cuda import products, runtime, tiles
 
 from . import binaries, driver
@@ -93,6 +93,22 @@ def launch_norms(rows: int) -> None:
             kernels.batch_norm(features, *state, relu=True)
 
 
+def launch_attention(rows: int) -> None:
+    """The widest head of each tile, with dropout, needs the most registers."""
+    numbers = torch.zeros(rows, dtype=torch.int32)
+    for dimension in (2, 3):
+        cuda.curve_order(numbers, torch.zeros(rows, dimension, dtype=torch.int64), True)
+    kinds = [(torch.float16, "highest"), (torch.float32, "highest"), (torch.float32, "high")]
+    cases = [(*kind, channels, 0.1) for kind in kinds for channels in (64, 128)]
+    for dtype, setting, channels, dropout in [*cases, (torch.bfloat16, "highest", 24, 0.0)]:
+        torch.set_float32_matmul_precision(setting)
+        features = torch.empty(rows, 3, 2, channels, dtype=dtype).unbind(1)
+        seed = torch.zeros(1, dtype=torch.int64) if dropout else None
+        call = Attention(*features, numbers, numbers, numbers, None, seed, 1.0, dropout)
+        out, log_sums = cuda.attention(call)
+        cuda.attention_gradients(call, out, log_sums, out)
+
+
 def survey(name: str, folder: Path) -> dict[str, Any]:
     launches, launch = driver.install(name, folder), runtime.launch
     records: dict[Any, dict[str, Any]] = {}
@@ -121,6 +137,7 @@ def survey(name: str, folder: Path) -> dict[str, Any]:
             launch_bytes(rows, parts)
             launch_gathers(rows)
             launch_norms(rows)
+            launch_attention(rows)
     defined = sorted({kernel for module in modules for kernel in vars(module) if kernel.endswith("_kernel")})
     return {"card": name, "triton": triton.__version__, "defined": defined, "binaries": list(records.values())}
 

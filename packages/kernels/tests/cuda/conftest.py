@@ -84,7 +84,8 @@ class Sanitizer:
         addresses = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)].astype(np.int64)
         stray = np.ones(len(addresses), bool)
         for tensor in self.tensors:
-            stray &= (addresses < tensor.data_ptr()) | (addresses >= tensor.data_ptr() + tensor.nbytes)
+            last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+            stray &= (addresses < tensor.data_ptr()) | (addresses > tensor.data_ptr() + last * tensor.itemsize)
         assert not stray.any(), f"program {program} leaves its tensors"
         accesses.append(addresses)
 

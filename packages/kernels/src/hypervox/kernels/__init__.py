@@ -15,8 +15,8 @@ from .int8.weights import Int8Weights
 from .ops.attention import attention
 from .ops.batch_norm import batch_norm
 from .ops.convolution import convolution
-from .ops.gather_reduce import gather_reduce, segments
 from .ops.curve_order import curve_order
+from .ops.gather_reduce import gather_reduce, segments
 from .ops.groups import group_reduce, group_softmax
 from .ops.maps import kernel_map, lookup, neighbour_table
 from .ops.near_points import near_points

@@ -66,8 +66,9 @@ class Derivatives(NamedTuple):
             self.save(ctx, output, *inputs)
             return output
 
-        def backward(ctx: Context, gradient: Tensor | None, *_: None) -> OptionalTensors:
-            found = () if gradient is None else self.backward(ctx, gradient)
+        def backward(ctx: Context, gradient: Tensor | None, *others: Tensor | None) -> OptionalTensors:
+            is_reached = gradient is not None or any(other is not None for other in others)
+            found = self.backward(ctx, gradient) if is_reached else ()
             return found + (None,) * (len(ctx.needs_input_grad) - len(found))
 
         def jvp(ctx: Context, *tangents: Tensor | None) -> OptionalTensors:

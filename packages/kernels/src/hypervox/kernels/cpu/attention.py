@@ -1,4 +1,4 @@
-"""Launchers of the C++ attention, which works in float32. Narrower types are widened, and float64 takes the reference."""
+"""Launchers of the C++ attention, which works in float32. Narrower types are widened; float64 is the reference's."""
 
 from typing import Any
 

@@ -5,19 +5,17 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .._backends import backend_for, load_backend
+from .._backends import backend_for, on_backend
 from .._registry import define
-
-
-def _run(samples: Tensor, steps: Tensor, hilbert: bool, backend: str) -> Tensor:
-    return load_backend(backend).curve_order(samples, steps, hilbert)
 
 
 def _fake(samples: Tensor, steps: Tensor, hilbert: bool, backend: str) -> Tensor:
     return samples.new_empty(samples.shape[0])
 
 
-operator = define("curve_order(Tensor samples, Tensor steps, bool hilbert, str backend) -> Tensor", _run, _fake)
+operator = define(
+    "curve_order(Tensor samples, Tensor steps, bool hilbert, str backend) -> Tensor", on_backend("curve_order"), _fake
+)
 
 
 def curve_order(cells: Tensor, curve: Literal["morton", "hilbert"], depth: Tensor | int | None = None) -> Tensor:

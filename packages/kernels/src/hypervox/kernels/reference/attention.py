@@ -4,7 +4,7 @@
 - The query at *position* `i` is row ``query_order[i]``, and the key at position `j` is row ``key_order[j]``. Without an
   order, a position is its own row. An order that is no permutation is the caller's fault: a back end raises if it can
   tell without waiting for the device, and never reaches outside a tensor.
-- Position `i` attends to the positions ``starts[i]:ends[i]``, which are cut to the keys that exist. With none it gets 0.
+- Position `i` attends to the positions ``starts[i]:ends[i]``, cut to the keys that exist. With none it gets 0.
 - What is not finite reaches only the queries that attend to it, and in the backward pass only their keys.
 - With a `seed`, a weight is dropped if its `_random_bits` are below ``dropout * 2**24``.
 - Sums are float64 for float64, and float32 otherwise. Their order does not depend on scheduling.

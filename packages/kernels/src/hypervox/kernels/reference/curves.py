@@ -1,7 +1,7 @@
 """The order of cells along Morton's or Hilbert's curve.
 
-`steps` is int64 `(N, D)`, of which the lowest 32 bits count. Each empty level on top of Hilbert's curve turns its axes by
-one place. The levels count as a multiple of `D`, so that the order of two cells does not depend on any other.
+`steps` is int64 `(N, D)`, of which the lowest 32 bits count. Each empty level on top of Hilbert's curve turns its axes
+by one place. The levels count as a multiple of `D`, so that the order of two cells does not depend on any other.
 """
 
 import torch
