@@ -14,11 +14,8 @@ from torch.overrides import TorchFunctionMode
 from hypervox import kernels
 from hypervox.kernels import internals
 
-from ...layers.attention import SerializedAttention, WindowAttention
 from ...layers.spiking import LeakyIntegrateAndFire
 from ..fusing import fuse
-
-_UNTRACEABLE = (SerializedAttention, WindowAttention, LeakyIntegrateAndFire)
 
 
 class _OurBatchNorm(TorchFunctionMode):
@@ -84,10 +81,9 @@ def trace(module: nn.Module, inputs: tuple[Tensor, ...], dynamic_shapes: Any) ->
         if dynamic_shapes is None and tensor.dim() and len(tensor) < 2:
             raise ValueError(f"input {place} needs at least 2 rows, or `dynamic_shapes` to say that its size is fixed")
     for name, layer in module.named_modules():
-        if isinstance(layer, _UNTRACEABLE):
-            kind = "a spiking layer" if isinstance(layer, LeakyIntegrateAndFire) else "attention"
+        if isinstance(layer, LeakyIntegrateAndFire):
             raise NotImplementedError(
-                f"ONNX cannot hold {name or 'the module'}: the shapes of {kind} depend on the data"
+                f"ONNX cannot hold {name or 'the module'}: the shapes of a spiking layer depend on the data"
             )
     copy = fuse(module).cpu()
     # Copies, since the tracer would take one tensor given twice for one input.

@@ -9,14 +9,17 @@ from torch.export import ExportedProgram
 
 from hypervox.kernels import internals
 
-from . import aten, checks, convolution, gather, search, sets
+from . import aten, attention, checks, convolution, curves, gather, search, sets
 from .nodes import OPSET
 from .repairs import repair
 
 _OURS = torch.ops.hypervox
 _TORCHS = torch.ops.aten
 TRANSLATIONS: dict[object, Callable[..., object]] = {
+TRANSLATIONS: dict[Any, Any] = {
+    _OURS.attention.default: attention.attention,
     _OURS.convolution.default: convolution.convolution,
+    _OURS.curve_order.default: curves.curve_order,
     _OURS.gather_max.default: gather.gather_max,
     _OURS.gather_sum.default: gather.gather_sum,
     _OURS.generate.default: sets.generate,
