@@ -94,13 +94,17 @@ def launch_norms(rows: int) -> None:
 
 
 def launch_attention(rows: int) -> None:
-    """The widest head of each tile, with dropout, needs the most registers."""
+    """The widest head of a tile, with dropout, needs the most registers."""
     numbers = torch.zeros(rows, dtype=torch.int32)
     for dimension in (2, 3):
         cuda.curve_order(numbers, torch.zeros(rows, dimension, dtype=torch.int64), True)
-    kinds = [(torch.float16, "highest"), (torch.float32, "highest"), (torch.float32, "high")]
-    cases = [(*kind, channels, 0.1) for kind in kinds for channels in (64, 128)]
-    for dtype, setting, channels, dropout in [*cases, (torch.bfloat16, "highest", 24, 0.0)]:
+    for dtype, setting, channels, dropout in [
+        (torch.bfloat16, "highest", 64, 0.1),
+        (torch.float16, "highest", 128, 0.1),
+        (torch.float32, "highest", 64, 0.1),
+        (torch.float32, "highest", 128, 0.1),
+        (torch.float32, "high", 24, 0.0),
+    ]:
         torch.set_float32_matmul_precision(setting)
         features = torch.empty(rows, 3, 2, channels, dtype=dtype).unbind(1)
         seed = torch.zeros(1, dtype=torch.int64) if dropout else None

@@ -1,10 +1,11 @@
-// Checks the convolutions and the weight gradient against plain loops, for each instruction set named on the command
-// line. It needs no Python, so it can be cross-compiled and run under an emulator.
+// Checks the convolutions, the weight gradient and attention against plain loops, for each instruction set named on the
+// command line. It needs no Python, so it can be cross-compiled and run under an emulator.
 #include <cmath>
 #include <cstdio>
 #include <cstring>
 
 #include "cases.h"
+#include "check_attention.h"
 #include "int8/convolution.h"
 
 namespace {
@@ -121,6 +122,11 @@ int main(int count, char** arguments) {
     select_instruction_set(arguments[i]);
     std::printf("%s: int8 by %s, bfloat16 %s\n", arguments[i], int8::instruction_set().name,
                 pair_tiles() ? "in pairs" : "widened");
+    for (const int channels : {1, 8, 15, 16, 24, 48, 128}) {
+      const bool good = agrees_in_attention(channels, kThreads);
+      ++(good ? passed : failed);
+      if (!good) std::printf("attention is wrong for %d channels\n", channels);
+    }
     for (const Shape& s : shapes) {
       for (const bool variant : {false, true}) {
         const std::pair<const char*, bool> results[] = {{"float32", agrees<float>(s, variant)},

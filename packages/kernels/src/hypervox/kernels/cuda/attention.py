@@ -56,7 +56,8 @@ def _options(call: Attention) -> dict[str, int]:
     precision = precision_of(call.query.dtype, card)
     channels = GROUP.value * groups(max(call.key.shape[2], call.value.shape[2]))
     width = max(power_of_two(channels), 16)
-    block, step = (64, 32) if precision == "half" else (32, 16)
+    block = 64 if precision == "half" else 16 if precision == "ieee" and width > 64 else 32
+    step = 32 if precision == "half" else 16
     constants = {"CHANNELS": channels, "WIDTH": width, "BLOCK": block, "STEP": step, "DROPS": call.seed is not None}
     return constants | product_options(precision, 4 if width <= 64 else 8, 1, card) | card.registers(255)
 
@@ -104,5 +105,6 @@ def attention_gradients(
     reach = call.starts.new_empty((2, query_blocks))
     launch(_query_gradient_kernel, grid, *common.arguments, out, *shared, reach, of_query, **common.options)
     own = (reach.cummax(1).values, of_key, of_value, query_blocks, query_blocks.bit_length())
-    launch(_key_gradient_kernel, common.grid(of_key), *common.arguments, *shared, *own, **common.options)
+    options = common.options | {"STEP": 16}  # It holds twice as many sums.
+    launch(_key_gradient_kernel, common.grid(of_key), *common.arguments, *shared, *own, **options)
     return _trimmed(of_query, call.query), _trimmed(of_key, call.key), _trimmed(of_value, call.value)
