@@ -285,7 +285,8 @@ def neon(session: nox.Session) -> None:
     newer = {csrc / "simd/neon_pairs.cpp": "bf16", csrc / "int8/neon_dot.cpp": "dotprod"}
     for source, feature in newer.items():
         session.run(*compiler, f"-march=armv8.2-a+{feature}", "-c", source, "-o", out / f"{feature}.o")
-    sources = [csrc.parent / "tests/native/check_tiles.cpp", csrc / "convolution.cpp", csrc / "weight_gradient.cpp"]
+    sources = [csrc.parent / "tests/native/check_tiles.cpp"]
+    sources += [csrc / f"{name}.cpp" for name in ("attention", "convolution", "weight_gradient")]
     sources += [path for path in sorted(csrc.glob("*/*.cpp")) if path not in newer and path.stem != "bind"]
     session.run(*compiler, "-static", *sources, *(out / f"{name}.o" for name in newer.values()), "-o", out / "check")
     for processor in ("max", "cortex-a53"):  # With the dot products of int8 and bfloat16, and with neither.

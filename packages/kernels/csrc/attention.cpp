@@ -3,6 +3,7 @@
 #include "attention.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cfloat>
 #include <cmath>
 #include <cstring>
@@ -82,6 +83,15 @@ struct Head {
   int64_t head, channels;
 
   T* operator[](int64_t position) const { return rows.at(order ? order[position] : position, head); }
+
+  // The rows of a small piece lie anywhere, and it has too little arithmetic to hide the wait for them.
+  void prefetch(Span span) const {
+    for (int64_t i = 0; i < std::min(span.count, kTileQueries); ++i) {
+      const T* row = (*this)[span.first + i];
+      for (int64_t c = 0; c < channels; c += kLineFloats) PREFETCH(row + c);
+    }
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // GCC removes a function that only prefetches.
+  }
 };
 
 // What the two passes share: one thread's scratch, the packing of rows into it, and the products.
@@ -112,6 +122,12 @@ class Pass {
   template <class T>
   Head<T> by_key(HeadRows<T> rows, int64_t head, int64_t channels) const {
     return {rows, call_.key_order, head, channels};
+  }
+
+  void prefetch(const Piece& piece, int64_t head) const {
+    by_query(call_.query, head, channels_).prefetch(piece.queries);
+    by_key(call_.key, head, channels_).prefetch(piece.keys);
+    by_key(call_.value, head, value_channels_).prefetch(piece.keys);
   }
 
   static void pack(const Head<const float>& from, Span span, float* to) {
@@ -182,7 +198,9 @@ class Forward : Pass {
  public:
   using Pass::Pass;
 
-  void run(const Piece& piece, int64_t head, HeadRows<float> out, float* log_sums) {
+  void run(const Piece& piece, const Piece& next, int64_t head, HeadRows<float> out, float* log_sums) {
+    prefetch(next, head);
+    by_query(out, head, value_channels_).prefetch(next.queries);
     const auto& [queries, keys] = piece;
     transpose(by_query(call_.query, head, channels_), queries, score_factor_, queries_);
     clear_transposed(0, queries.count, value_channels_, sums_);
@@ -220,8 +238,14 @@ class Backward : Pass {
  public:
   using Pass::Pass;
 
-  void run(const Piece& piece, int64_t head, HeadRows<const float> out, const float* log_sums,
+  void run(const Piece& piece, const Piece& next, int64_t head, HeadRows<const float> out, const float* log_sums,
            HeadRows<const float> incoming, const AttentionGradients& found) {
+    prefetch(next, head);
+    by_query(out, head, value_channels_).prefetch(next.queries);
+    by_query(incoming, head, value_channels_).prefetch(next.queries);
+    by_query(found.query, head, channels_).prefetch(next.queries);
+    by_key(found.key, head, channels_).prefetch(next.keys);
+    by_key(found.value, head, value_channels_).prefetch(next.keys);
     const auto& [queries, keys] = piece;
     const auto query_rows = by_query(call_.query, head, channels_);
     const auto incoming_rows = by_query(incoming, head, value_channels_);
@@ -294,7 +318,7 @@ class Backward : Pass {
   float* of_values_ = take(kBlockKeys * padded(value_channels_));
 };
 
-// Calls Worker::run(piece, head, arguments...) for each piece and head. How they are shared out changes no sum.
+// Calls Worker::run(piece, next, head, arguments...) for each piece and head. How they are shared out changes no sum.
 template <class Worker, class... Arguments>
 void run_pieces(const Attention& call, bool own_keys, int threads, const Arguments&... arguments) {
   const std::vector<Piece> pieces = pieces_of(call);
@@ -306,7 +330,10 @@ void run_pieces(const Attention& call, bool own_keys, int threads, const Argumen
   parallel_for(tasks * parts, threads, [&](int64_t task, int thread) {
     Worker worker(call, scratch.data() + thread * size);
     for (int64_t i = bounds[task / parts]; i < bounds[task / parts + 1]; ++i) {
-      for (int64_t head = task % parts; head < call.heads; head += parts) worker.run(pieces[i], head, arguments...);
+      const Piece next = i + 1 < bounds[task / parts + 1] ? pieces[i + 1] : Piece{};
+      for (int64_t head = task % parts; head < call.heads; head += parts) {
+        worker.run(pieces[i], next, head, arguments...);
+      }
     }
   });
 }

@@ -19,8 +19,7 @@ _LOG2_E = tl.constexpr(1.4426950408889634)
 @triton.jit
 def _rows(order_ptr: tl.tensor, position: tl.tensor, count: tl.tensor) -> tl.tensor:
     """The int64 row at each position, or -1."""
-    row = tl.load(order_ptr + position, position < count, -1)
-    return tl.where(row < count, row, -1).to(tl.int64)
+    return tl.minimum(tl.load(order_ptr + position, position < count, -1), count - 1).to(tl.int64)
 
 
 @triton.jit
@@ -132,7 +131,8 @@ def _attention_kernel(
         if DROPS:
             weights *= _gains(seed_ptr, position[:, None], other[None, :], threshold, gain)
         sums = multiply_add(weights.to(value.dtype), _finite(value), sums * fading[:, None], TF32, WIDEN)
-    _store(out_ptr, row, sums / tl.where(start < end, total, 1.0)[:, None], CHANNELS, WIDTH)
+    total = tl.where(start < end, total, 1.0)
+    _store(out_ptr, row, sums / total[:, None], CHANNELS, WIDTH)
     place = tl.program_id(1).to(tl.int64) * queries + position
     tl.store(log_sums_ptr + place, tl.where(start < end, highest + tl.log2(total), 0.0), position < queries)
 
