@@ -18,6 +18,7 @@ CASES = {
     "precisions": Case("cpu.precisions", "bfloat16 and int8 beside float32, with each instruction set"),
     "exported": Case("cpu.exported", "Networks exported to ONNX and AOTInductor"),
     "layers": Case("cpu.layers", "The other layers beside a convolution"),
+    "attention": Case("cpu.attention", "Attention in windows and patches, beside a convolution and torch's own"),
     "long-run": Case("cpu.long_run", "Memory over thousands of training steps"),
     "voxelize": Case("points.voxelize", "Quantization beside NumPy"),
     "search": Case("points.search", "Nearest neighbours and radius searches beside SciPy"),

@@ -18,8 +18,9 @@ _LOG2_E = tl.constexpr(1.4426950408889634)
 
 @triton.jit
 def _rows(order_ptr: tl.tensor, position: tl.tensor, count: tl.tensor) -> tl.tensor:
-    """The int64 row at each position, or -1."""
-    return tl.minimum(tl.load(order_ptr + position, position < count, -1), count - 1).to(tl.int64)
+    """The int64 row at each position. Positions past the end repeat the last, so that loads need no mask."""
+    row = tl.load(order_ptr + tl.minimum(position, count - 1))
+    return tl.minimum(tl.maximum(row, 0), count - 1).to(tl.int64)
 
 
 @triton.jit
@@ -27,14 +28,14 @@ def _load(ptr: tl.tensor, row: tl.tensor, groups: tl.tensor, CHANNELS: tl.conste
     """This program's head, of rows that lie so many `groups` apart."""
     channel = tl.arange(0, WIDTH)[None, :]
     place = (row * groups * GROUP)[:, None] + tl.program_id(1) * CHANNELS + channel
-    return tl.load(ptr + place, (row >= 0)[:, None] & (channel < CHANNELS), 0.0)
+    return tl.load(ptr + place, channel < CHANNELS, 0.0)
 
 
 @triton.jit
-def _store(ptr: tl.tensor, row: tl.tensor, values: tl.tensor, CHANNELS: tl.constexpr, WIDTH: tl.constexpr) -> None:
-    channel = tl.arange(0, WIDTH)[None, :]
+def _store(ptr: tl.tensor, row: tl.tensor, inside: tl.tensor, values: tl.tensor, CHANNELS: tl.constexpr) -> None:
+    channel = tl.arange(0, values.shape[1])[None, :]
     place = ((row * tl.num_programs(1) + tl.program_id(1)) * CHANNELS)[:, None] + channel
-    tl.store(ptr + place, values.to(ptr.dtype.element_ty), (row >= 0)[:, None] & (channel < CHANNELS))
+    tl.store(ptr + place, values.to(ptr.dtype.element_ty), inside[:, None] & (channel < CHANNELS))
 
 
 @triton.jit
@@ -132,7 +133,7 @@ def _attention_kernel(
             weights *= _gains(seed_ptr, position[:, None], other[None, :], threshold, gain)
         sums = multiply_add(weights.to(value.dtype), _finite(value), sums * fading[:, None], TF32, WIDEN)
     total = tl.where(start < end, total, 1.0)
-    _store(out_ptr, row, sums / total[:, None], CHANNELS, WIDTH)
+    _store(out_ptr, row, position < queries, sums / total[:, None], CHANNELS)
     place = tl.program_id(1).to(tl.int64) * queries + position
     tl.store(log_sums_ptr + place, tl.where(start < end, highest + tl.log2(total), 0.0), position < queries)
 
@@ -196,7 +197,7 @@ def _query_gradient_kernel(
         attends = (other[None, :] >= start[:, None]) & (other[None, :] < end[:, None])
         of_scores = tl.where(attends, weights * (of_weights - mean[:, None]), 0.0)
         of_query = multiply_add(of_scores.to(key.dtype), _finite(key), of_query, TF32, WIDEN)
-    _store(of_query_ptr, row, of_query * scale, CHANNELS, WIDTH)
+    _store(of_query_ptr, row, position < queries, of_query * scale, CHANNELS)
 
 
 @triton.jit
@@ -269,5 +270,5 @@ def _key_gradient_kernel(
         of_value = multiply_add((weights * gains).to(key.dtype), _finite(incoming), of_value, TF32, WIDEN)
         of_scores = tl.where(attends, weights * (_dots(value, incoming, TF32, WIDEN) * gains - mean[None, :]), 0.0)
         of_key = multiply_add(of_scores.to(key.dtype), _finite(query), of_key, TF32, WIDEN)
-    _store(of_key_ptr, row, of_key * scale, CHANNELS, WIDTH)
-    _store(of_value_ptr, row, of_value, CHANNELS, WIDTH)
+    _store(of_key_ptr, row, position < keys, of_key * scale, CHANNELS)
+    _store(of_value_ptr, row, position < keys, of_value, CHANNELS)

@@ -16,7 +16,6 @@ from .repairs import repair
 _OURS = torch.ops.hypervox
 _TORCHS = torch.ops.aten
 TRANSLATIONS: dict[object, Callable[..., object]] = {
-TRANSLATIONS: dict[Any, Any] = {
     _OURS.attention.default: attention.attention,
     _OURS.convolution.default: convolution.convolution,
     _OURS.curve_order.default: curves.curve_order,
