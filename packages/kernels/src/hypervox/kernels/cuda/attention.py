@@ -9,7 +9,7 @@ from .. import reference
 from .._values import Attention
 from .attention_kernels import _attention_kernel, _key_gradient_kernel, _query_gradient_kernel
 from .products import GROUP, TYPES, groups, precision_of, product_options
-from .runtime import absent, blocks, card_of, compiles_for, launch, packed, power_of_two
+from .runtime import EARLY_TRITON, absent, blocks, card_of, compiles_for, launch, packed, power_of_two
 
 _WIDEST_HEAD = 128
 
@@ -56,8 +56,10 @@ def _options(call: Attention) -> dict[str, int]:
     precision = precision_of(call.query.dtype, card)
     channels = GROUP.value * groups(max(call.key.shape[2], call.value.shape[2]))
     width = max(power_of_two(channels), 16)
-    block = 64 if precision == "half" else 16 if precision == "ieee" and width > 64 else 32
-    step = 32 if precision == "half" else 16
+    if precision == "half" and not EARLY_TRITON:  # Triton 3.2 crashes on Hopper's products of 64 rows.
+        block, step = 64, 32
+    else:
+        block, step = (16 if precision == "ieee" and width > 64 else 32), 16
     constants = {"CHANNELS": channels, "WIDTH": width, "BLOCK": block, "STEP": step, "DROPS": call.seed is not None}
     return constants | product_options(precision, 4 if width <= 64 else 8, 1, card) | card.registers(255)
 

@@ -1,23 +1,23 @@
 """Attention, as a loop over tiles of queries. A tile reads only the keys that its ranges span, which bounds memory."""
 
-# mypy: disable-error-code="no-untyped-def"
-# onnxscript reads the annotations of what it compiles, and takes none for a tensor of any type.
-
 import math
+from typing import TypeVar
 
-from onnxscript import graph, script
+from onnxscript import graph, onnx_types, script
 
 from .nodes import INT32, INT64, Value, arange, cast, constant, full, length, op, part, reshape, shape_of, wide
 
 _TILE = 64
+_Real = TypeVar("_Real", onnx_types.FLOAT[...], onnx_types.DOUBLE[...])
+_Bounds = onnx_types.INT32[...]
 
 
 @script(default_opset=op)
-def _attend_by_tile(queries, starts, ends, keys, values, masked):
+def _attend_by_tile(queries: _Real, starts: _Bounds, ends: _Bounds, keys: _Real, values: _Real, masked: _Real) -> _Real:
     """`queries` is `(tiles, H, T, C)`, the ranges `(tiles, T, 1)`, `keys` `(H, C, M)` and `values` `(H, M, V)`."""
 
     @graph()
-    def attend(query, start, end):
+    def attend(query, start, end):  # type: ignore[no-untyped-def]
         first = op.Cast(op.ReduceMin(start, keepdims=0), to=INT64)
         last = op.Cast(op.Max(op.ReduceMax(end, keepdims=0), op.ReduceMin(start, keepdims=0) + 1), to=INT64)
         others = op.Cast(op.Range(first, last, 1), to=INT32)
@@ -51,8 +51,8 @@ def attention(
     scale: float,
     dropout: float,
     backend: str,
-) -> list[Value | None]:
-    """The second result is left out, since only gradients need it."""
+) -> list[Value]:
+    """The second result is left empty, since only gradients need it."""
     if dropout:
         raise NotImplementedError("attention with dropout has no translation to ONNX")
     dtype = wide(query.dtype)
@@ -89,4 +89,4 @@ def attention(
     found = op.Where(reshape(has_keys, rows, 1, 1), found, zero)
     if query_order is not None:
         found = op.Gather(found, op.ScatterElements(full(rows, 0), query_order, arange(rows)))
-    return [op.Cast(found, to=query.dtype), None]
+    return [op.Cast(found, to=query.dtype), full(shape_of(heads, 0), 0, dtype)]

@@ -1,21 +1,19 @@
 """The order along a space-filling curve, by loops over as many levels as the cells fill. Cells are int64 `(D, N)`."""
 
-# mypy: disable-error-code="no-untyped-def"
-# onnxscript reads the annotations of what it compiles, and takes none for a tensor of any type.
-
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
-from onnxscript import script
+from onnxscript import onnx_types, script
 
 from .nodes import BOOL, DOUBLE, INT64, Value, at, constant, flat, full, length, op, shape_of
 from .sets import sort_order
 
+_Whole = onnx_types.INT64[...]
 _POWERS = 2 ** np.arange(32)
 
 
 @script(default_opset=op)
-def _mirror_and_swap(steps, count, bit_of_turn, axis_of_turn, axes):
+def _mirror_and_swap(steps: _Whole, count: _Whole, bit_of_turn: _Whole, axis_of_turn: _Whole, axes: _Whole) -> _Whole:
     """The first half of Skilling's method, in `count` turns. `axes` is the column of the axes' numbers."""
     for turn in range(count):
         bit = op.Gather(bit_of_turn, turn)
@@ -29,7 +27,7 @@ def _mirror_and_swap(steps, count, bit_of_turn, axis_of_turn, axes):
 
 
 @script(default_opset=op)
-def _interleave(words, steps, bits, powers, worths):
+def _interleave(words: _Whole, steps: _Whole, bits: _Whole, powers: _Whole, worths: _Whole) -> _Whole:
     for level in range(bits):
         digits = op.Cast(op.Cast(op.BitwiseAnd(steps, op.Gather(powers, level)), to=BOOL), to=INT64)
         words = words + op.MatMul(op.Gather(worths, level), digits)
