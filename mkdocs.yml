@@ -10,7 +10,8 @@ nav:
   - Tutorial: tutorial.md
   - Networks:
       - Concepts: concepts.md
-      - Attention, points and spikes: layers.md
+      - Attention: attention.md
+      - Points, groups and spikes: layers.md
       - Writing a layer: topology.md
       - PyTorch: pytorch.md
       - Faster inference: inference.md

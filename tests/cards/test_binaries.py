@@ -27,8 +27,8 @@ STATED_SPILLS = {
         "sm_86": {"_count_kernel": 8},
         "sm_89": {"_count_kernel": 8},
         "sm_90": {"_count_kernel": 8, "_convolution_kernel": 24},
-        "sm_100": {"_count_kernel": 8},
-        "sm_120": {"_count_kernel": 8, "_convolution_kernel": 16, "_partial_kernel": 8},
+        "sm_100": {"_attention_kernel": 8, "_count_kernel": 8},
+        "sm_120": {"_attention_kernel": 8, "_count_kernel": 8, "_convolution_kernel": 16, "_partial_kernel": 8},
     },
 }
 

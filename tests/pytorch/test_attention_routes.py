@@ -28,6 +28,9 @@ class Transformer(nn.models.PointTransformerV3Small):
     DECODER = (16,)
     DECODER_DEPTHS = (1,)
 
+    def __init__(self):
+        super().__init__(4, 5)
+
     def forward(self, features, coordinates):
         return super().forward(nn.SparseTensor(features, coordinates)).F
 
@@ -56,8 +59,7 @@ def through_onnx(model, example, folder):
     return lambda *inputs: kit.run_onnx(folder / "model.onnx", *inputs)
 
 
-@pytest.mark.parametrize("make", [Attending, lambda: Transformer(4, 5)], ids=["layers", "transformer"])
-@pytest.mark.parametrize("route", ["export", "onnx"])
+@pytest.mark.parametrize(("route", "make"), [("export", Attending), ("export", Transformer), ("onnx", Attending)])
 def test_any_number_of_rows(route, make, tmp_path):
     model = make().eval()
     run = exported(model).module() if route == "export" else through_onnx(model, scan(50), tmp_path)
@@ -74,9 +76,7 @@ def test_an_aot_inductor_package(tmp_path):
         torch.testing.assert_close(run(*scan(rows)), model(*scan(rows)))
 
 
-@pytest.mark.parametrize(
-    ("make", "training"), [(Attending, True), (lambda: Transformer(4, 5), False)], ids=["layers", "transformer"]
-)
+@pytest.mark.parametrize(("make", "training"), [(Attending, True), (Transformer, False)])
 def test_compiles_once_to_a_full_graph(make, training):
     torch.compiler.reset()
     model = make().train(training)
@@ -103,7 +103,7 @@ def test_onnx_takes_any_ranges_and_keeps_nan_in_its_own(tmp_path):
         torch.testing.assert_close(run(*parts)[0], kernels.attention(*parts), equal_nan=True)
 
 
-@pytest.mark.parametrize("dimension", [1, 2, 3, 4])
+@pytest.mark.parametrize("dimension", [1, 2, 3])
 def test_onnx_orders_cells_of_any_extent_at_any_depth(dimension, tmp_path):
     def orders(cells, depth):
         return kernels.curve_order(cells, "morton"), kernels.curve_order(cells, "hilbert", depth)

@@ -108,7 +108,7 @@ def launch_attention(rows: int) -> None:
         torch.set_float32_matmul_precision(setting)
         features = torch.empty(rows, 3, 2, channels, dtype=dtype).unbind(1)
         seed = torch.zeros(1, dtype=torch.int64) if dropout else None
-        call = Attention(*features, numbers, numbers, numbers, None, seed, 1.0, dropout)
+        call = Attention(*features, numbers, numbers, None, None, seed, 1.0, dropout)
         out, log_sums = cuda.attention(call)
         cuda.attention_gradients(call, out, log_sums, out)
 
