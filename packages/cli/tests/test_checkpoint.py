@@ -28,8 +28,8 @@ def test_each_version_gives_its_recorded_scores(run, version):
     (records,) = Intake(segment.Scan(points), model)
     inputs = model.features.of_samples([records.positions], [records.fields], [np.empty((0, 3))])
     scorer = Scorer(model, 1, "float32", torch.device("cpu"))
-    ((_, scores),) = scorer.scores(inputs, torch.ones(len(expected), dtype=torch.bool), torch.arange(len(expected)))
-    np.testing.assert_allclose(scores[: len(expected)], expected, atol=1e-3)
+    ((_, scores),) = scorer.scores(inputs)
+    np.testing.assert_allclose(scores, expected, atol=1e-3)
 
     run("predict", checkpoint, points, "--out=out.csv", "--device=cpu")
     assert np.array_equal(io.read_points("out.csv").fields["classification"], np.array([2, 5, 6])[expected.argmax(1)])

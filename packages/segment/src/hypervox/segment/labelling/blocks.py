@@ -1,7 +1,7 @@
 """Points in any order to rectangular blocks, each with a margin of its neighbours' points."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class Blocks:
         self._occupied.update(() if borrowed else squares)
         self._has_borrowed |= borrowed
 
-    def over(self, footprint: Footprint) -> Iterator[Block]:
+    def over(self, footprint: Footprint) -> Generator[Block, None, None]:
         """The blocks that hold points of the scan's own, which have this footprint."""
         if not self._occupied:
             return

@@ -1,5 +1,6 @@
 """Labelling a scan of any size: sort its points into blocks on disk, label each, and give the answers in order."""
 
+import functools
 import os
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -18,6 +19,7 @@ from ..data.spill import Scratch, Spill
 from .ahead import ahead
 from .blocks import Block, Blocks
 from .intake import Intake
+from .records import Records
 from .scorer import Scorer
 from .shelf import Shelf
 from .tiles import Tiles
@@ -76,7 +78,8 @@ class Passes:
                 blocks = Blocks(for_blocks, self.block_size, self.overlap, self.model.features, self.is_exact)
                 for records in tiles.lent_to(number, earlier=True):
                     blocks.add(records, borrowed=True)
-                self._read(map(shelf.put, scan.chunks()) if scan.path else scan.chunks(), intake, blocks, name)
+                chunks = map(shelf.put, scan.chunks()) if scan.path else scan.chunks()
+                self._sort(map(intake.records, chunks), blocks, name)
                 for records in tiles.lent_to(number, earlier=False):
                     blocks.add(records, borrowed=True)
                 intake.warn_of_differences()
@@ -88,20 +91,23 @@ class Passes:
                     start += len(cloud)
                     bar.update(len(cloud))
 
-    def _read(self, chunks: Iterator[io.PointCloud], intake: Intake, blocks: Blocks, name: object) -> None:
+    def _sort(self, chunks: Iterator[Records], blocks: Blocks, name: object) -> None:
         bar = progress_bar(f"reading {name}", None, "points", shown=self.progress)
-        with bar, closing(ahead(chunks)) as clouds:
-            for cloud in clouds:
-                blocks.add(intake.records(cloud))
-                bar.update(len(cloud))
+        with bar, closing(ahead(chunks)) as ready:
+            for records in ready:
+                blocks.add(records)
+                bar.update(len(records.rows))
 
-    def _label(self, blocks: Iterator[Block], found: Spill, confidence: bool, count: int, name: object) -> None:
-        bar = progress_bar(f"labelling {name}", count, "points", shown=self.progress)
-        with bar, closing(ahead(blocks)) as ready:
-            for block in ready:
-                groups = block.rows // _ROWS_IN_GROUP
-                found.add([groups], [block.rows - groups * _ROWS_IN_GROUP, *self.scorer.label(block, confidence)])
-                bar.update(len(groups))
+    def _label(
+        self, blocks: Generator[Block, None, None], found: Spill, confidence: bool, total: int, name: object
+    ) -> None:
+        bar = progress_bar(f"labelling {name}", total, "points", shown=self.progress)
+        # On a CPU the network takes every core, so a block that is read ahead would only take memory.
+        with bar, closing(blocks if self.scorer.device.type == "cpu" else ahead(blocks)) as ready:
+            # Through `map`, no name keeps a stage's arrays alive during the next.
+            label = functools.partial(self.scorer.label, confidence=confidence)
+            for count in map(functools.partial(_file, found), map(label, map(self.scorer.prepare, ready))):
+                bar.update(count)
 
     def _of_chunk(self, cloud: io.PointCloud, start: int, found: Spill) -> Answers:
         groups = range(start // _ROWS_IN_GROUP, -(-(start + len(cloud)) // _ROWS_IN_GROUP))
@@ -115,3 +121,11 @@ class Passes:
                 column[place, rows] = values
         answers.classes[self.model.classes.set_aside(cloud)] = IGNORED
         return answers
+
+
+def _file(found: Spill, answers: list[np.ndarray]) -> int:
+    """File a block's answers by their rows, and return their number."""
+    rows, *columns = answers
+    groups = rows // _ROWS_IN_GROUP
+    found.add([groups], [rows - groups * _ROWS_IN_GROUP, *columns])
+    return len(rows)
