@@ -163,5 +163,5 @@ def _warn_of_seams(task: Task, neighbours: Sequence[Path], kept: set[Path]) -> N
     if older := [output for output in neighbours if output in kept and output.stat().st_mtime_ns < arrival]:
         warn(
             f"{task.scan} is newer than results next to it ({listing(older)}), so a seam may show; "
-            "to label those again, delete them and repeat the run with `resume`"
+            "to label those again, delete them and their pictures, and repeat the run with `resume`"
         )
