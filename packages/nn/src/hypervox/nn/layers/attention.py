@@ -85,7 +85,8 @@ class WindowAttention(_Attention):
 class SerializedAttention(_Attention):
     """Multi-head self-attention among the cells of each run of `topology.patches`, as in Point Transformer V3.
 
-    It knows nothing of positions, so put a convolution before it. `forward` may be given another `curve` and `axes`.
+    It knows nothing of positions, so put a convolution before it. `forward` may be given another `curve` and `axes`,
+    or the `groups` themselves.
 
     >>> x = SparseTensor(torch.ones(3, 8), torch.tensor([[0, 0, 0], [0, 1, 3], [0, 9, 9]]))
     >>> SerializedAttention(8, heads=2, patch_size=2)(x).F.shape
@@ -107,10 +108,16 @@ class SerializedAttention(_Attention):
         (self.patch_size,), self.curve, self.axes = per_axis(patch_size, 1, "patch_size"), curve, axes
 
     def forward(
-        self, input: SparseTensor, curve: Curve | None = None, axes: Sequence[int] | None = None
+        self,
+        input: SparseTensor,
+        curve: Curve | None = None,
+        axes: Sequence[int] | None = None,
+        *,
+        groups: Groups | None = None,
     ) -> SparseTensor:
         parts = self._projected(input)
-        groups = patches(input.cells, self.patch_size, curve or self.curve, self.axes if axes is None else axes)
+        if groups is None:
+            groups = patches(input.cells, self.patch_size, curve or self.curve, self.axes if axes is None else axes)
         return self._attended(input, groups, *parts)
 
     def extra_repr(self) -> str:

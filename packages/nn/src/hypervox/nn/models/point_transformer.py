@@ -1,60 +1,20 @@
 """Point Transformer V3 (Wu and others, 2024), on voxels. Its parameters have names of our own."""
 
 import itertools
+from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from ..layers.attention import SerializedAttention
-from ..layers.batch_norm import BatchNorm
 from ..layers.convolution import Convolution
-from ..layers.nonlinearities import GELU
 from ..layers.pointwise import Linear
 from ..layers.pooling import MaxPooling
 from ..tensors.sparse import SparseTensor
-from ..topology import take_rows
+from ..topology import patches
 from ..topology.curves import Curve
-
-_Pattern = tuple[Curve, tuple[int, ...]]
-
-
-def _normed(layer: nn.Module, channels: int, *between: nn.Module) -> nn.Sequential:
-    return nn.Sequential(layer, *between, BatchNorm(channels), GELU())
-
-
-class _Block(nn.Module):
-    """A convolution that encodes position, attention and a perceptron, each added to what it read."""
-
-    def __init__(self, channels: int, shape: type["PointTransformerV3"], drop_path: float, dimension: int) -> None:
-        super().__init__()
-        self.drop_path, hidden = drop_path, shape.EXPANSION * channels
-        self.convolution = Convolution(channels, channels, 3, bias=True, dimension=dimension)
-        self.position = nn.Sequential(nn.Linear(channels, channels), nn.LayerNorm(channels))
-        self.norm = nn.LayerNorm(channels)
-        self.attention = SerializedAttention(channels, channels // shape.HEAD_CHANNELS, shape.PATCH_SIZE)
-        self.perceptron = nn.Sequential(
-            nn.LayerNorm(channels), nn.Linear(channels, hidden), nn.GELU(), nn.Linear(hidden, channels)
-        )
-
-    def _dropped(self, branch: Tensor) -> Tensor:
-        if not (self.training and self.drop_path):
-            return branch
-        return branch * nn.functional.dropout(branch.new_ones(branch.shape[0], 1), self.drop_path)
-
-    def forward(self, x: SparseTensor, pattern: _Pattern) -> SparseTensor:
-        features = x.F + self.position(self.convolution(x).F)
-        features = features + self._dropped(self.attention(x.with_features(self.norm(features)), *pattern).F)
-        return x.with_features(features + self._dropped(self.perceptron(features)))
-
-
-class _Ascent(nn.Module):
-    def __init__(self, coarse: int, skipped: int, channels: int) -> None:
-        super().__init__()
-        self.coarse = _normed(Linear(coarse, channels, bias=False), channels)
-        self.skip = _normed(Linear(skipped, channels, bias=False), channels)
-
-    def forward(self, x: SparseTensor, skip: SparseTensor) -> SparseTensor:
-        return skip.with_features(self.skip(skip).F + take_rows(self.coarse(x).F, x.cells.parents_of(skip.cells)))
+from .pointcept import loading
+from .pointcept.network import PointceptTransformer
+from .transformer_parts import Ascent, Block, normed, rising_rates
 
 
 class PointTransformerV3(nn.Module):
@@ -77,29 +37,47 @@ class PointTransformerV3(nn.Module):
         self.D, first, axes = D, self.ENCODER[0], tuple(range(D))
         curves: tuple[Curve, ...] = ("morton", "hilbert")
         self.patterns = [(curve, order) for order in (axes, (*axes[1::-1], *axes[2:])) for curve in curves]
-        self.stem = _normed(Convolution(in_channels, first, self.STEM_SIZE, dimension=D), first)
+        self.stem = normed(Convolution(in_channels, first, self.STEM_SIZE, dimension=D), first)
         self.descents = nn.ModuleList(
-            _normed(Linear(fine, coarse, bias=False), coarse, MaxPooling(2, 2, dimension=D))
+            normed(Linear(fine, coarse, bias=False), coarse, MaxPooling(2, 2, dimension=D))
             for fine, coarse in itertools.pairwise(self.ENCODER)
         )
         self.encoder = self._stages(self.ENCODER, self.ENCODER_DEPTHS)
         widths = zip((*self.DECODER[1:], self.ENCODER[-1]), self.ENCODER[:-1], self.DECODER, strict=True)
-        self.ascents = nn.ModuleList(itertools.starmap(_Ascent, widths))
+        self.ascents = nn.ModuleList(itertools.starmap(Ascent, widths))
         self.decoder = self._stages(self.DECODER, self.DECODER_DEPTHS)
         self.final = Convolution(self.DECODER[0], out_channels, 1, bias=True, dimension=D)
 
+    @staticmethod
+    def from_pointcept(state_dict: Mapping[str, object], **config: object) -> PointceptTransformer:
+        """The network that weights of Pointcept's `PT-v3m1` describe, in evaluation mode.
+
+        It takes a `SparseTensor` on Pointcept's `grid_coord`. A backbone gives Pointcept's `feat`, and a segmentor or a
+        classifier its scores. The result's `to_pointcept()` gives the weights back, under Pointcept's names.
+
+        Args:
+            state_dict: The weights, or a whole checkpoint. They are copied.
+            **config: Arguments of `PT-v3m1`, such as the whole `backbone` of a configuration. The weights do not tell
+                `order`, `stride`, `enc_num_head`, `dec_num_head`, `enc_patch_size` or `enable_flash`. These default to
+                what `PT-v3m1` does, but most checkpoints were trained with four orders and patches of 1,024.
+                For weights with PDNorm, `condition` names the data set whose norms to use.
+        """
+        return loading.load(state_dict, config)
+
     def _stages(self, widths: tuple[int, ...], depths: tuple[int, ...]) -> nn.ModuleList:
-        rates = (self.DROP_PATH * block / max(sum(depths) - 1, 1) for block in itertools.count())
         return nn.ModuleList(
-            nn.ModuleList(_Block(width, type(self), next(rates), self.D) for _ in range(depth))
-            for width, depth in zip(widths, depths, strict=True)
+            nn.ModuleList(
+                Block(width, width // self.HEAD_CHANNELS, self.PATCH_SIZE, self.EXPANSION * width, rate, self.D)
+                for rate in rates
+            )
+            for width, rates in zip(widths, rising_rates(self.DROP_PATH, depths), strict=True)
         )
 
     def _run(self, stage: nn.Module, x: SparseTensor, turn: int) -> SparseTensor:
         count = len(self.patterns)
         order = torch.randperm(count, device="cpu").tolist() if self.training else range(count)
         for place, block in enumerate(stage.children(), turn):
-            x = block(x, self.patterns[order[place % count]])
+            x = block(x, patches(x.cells, self.PATCH_SIZE, *self.patterns[order[place % count]]))
         return x
 
     def forward(self, x: SparseTensor) -> SparseTensor:
@@ -108,7 +86,8 @@ class PointTransformerV3(nn.Module):
             skips.append(self._run(stage, descend(skips[-1]), 0))
         x = skips.pop()
         for level in reversed(range(len(skips))):  # The way up goes on with the curves where the way down left off.
-            x = self._run(self.decoder[level], self.ascents[level](x, skips[level]), self.ENCODER_DEPTHS[level])
+            x, _ = self.ascents[level](x, skips[level], x.cells.parents_of(skips[level].cells))
+            x = self._run(self.decoder[level], x, self.ENCODER_DEPTHS[level])
         return self.final(x)
 
 

@@ -73,25 +73,28 @@ def windows(cells: Cells, size: PerAxis, shift: PerAxis = 0) -> Groups:
     return cells.cached(("windows", *name), build)
 
 
-def patches_along(cells: Cells, order: Tensor, size: int) -> Groups:
+def _patch_bounds(cells: Cells, length: int | Tensor) -> tuple[Tensor, Tensor]:
+    first, last = sample_bounds(cells)
+    places = torch.arange(cells.rows, dtype=torch.int32, device=first.device)
+    starts = places - (places - first) % length
+    ends = starts + (last - starts).clamp(max=length)
+    return (ends - length).maximum(first), ends
+
+
+def patches_along(cells: Cells, order: Tensor, size: int | Tensor) -> Groups:
     """The cells of each sample, cut into runs of `size` along an int32 `order` that is by ascending sample.
 
     A sample's last run borrows rows from the one before, to be as long. Those rows keep the results of their own run.
+    A `size` that depends on the data is a positive int32 tensor with no axes, which is not read on the host.
 
     >>> line = Cells(torch.tensor([[0, 0], [0, 1], [0, 2]]))
     >>> [part.tolist() for part in patches_along(line, line.cell_set.order, 2)]
     [[0, 1, 2], [0, 0, 1], [2, 2, 3]]
     """
+    if isinstance(size, Tensor):
+        return Groups(order, *_patch_bounds(cells, size))
     length = min(per_axis(size, 1, "size")[0], 2**31 - 1)
-
-    def build() -> tuple[Tensor, Tensor]:
-        first, last = sample_bounds(cells)
-        places = torch.arange(cells.rows, dtype=torch.int32, device=order.device)
-        starts = places - (places - first) % length
-        ends = starts + (last - starts).clamp(max=length)
-        return (ends - length).maximum(first), ends
-
-    return Groups(order, *cells.cached(("patch bounds", length), build))
+    return Groups(order, *cells.cached(("patch bounds", length), lambda: _patch_bounds(cells, length)))
 
 
 def patches(cells: Cells, size: int, curve: Curve = "hilbert", axes: Sequence[int] | None = None) -> Groups:

@@ -1,0 +1,1 @@
+"""Point Transformer V3 as Pointcept computes it (`PT-v3m1`), for its checkpoints."""
