@@ -114,7 +114,9 @@ def _settings(config: Mapping[str, Any]) -> Settings:
     for name, value in _FIXED.items():
         if config.get(name, value) != value:
             raise NotImplementedError(f"{name}={config[name]!r} is not supported, only {value!r}")
-    return Settings(**{field.name: config[field.name] for field in dataclasses.fields(Settings) if field.name in config})
+    return Settings(
+        **{field.name: config[field.name] for field in dataclasses.fields(Settings) if field.name in config}
+    )
 
 
 def _check_config(config: Mapping[str, object], sizes: Sizes) -> None:

@@ -51,7 +51,7 @@ def _curve_depth(cells: Cells) -> Tensor:
 def _before_pooling(x: SparseTensor, depth: Tensor, stride: int) -> tuple[SparseTensor, Tensor]:
     """What to pool, and the depth of the curves after that.
 
-    Pointcept merges no cells where the stride exceeds the curves' cube. Here the cells then move apart, to a block each.
+    Pointcept merges no cells where the stride exceeds the curves' cube. Here they then move apart, to a block each.
     """
     bits = stride.bit_length() - 1
     merges = depth >= bits
@@ -138,7 +138,9 @@ class PointceptTransformer(nn.Module):
         return [patches_along(cells, order, size) for order in orders]
 
     @staticmethod
-    def _run(stage: nn.Module, x: SparseTensor, patches: list[Groups], skip: SparseTensor | None = None) -> SparseTensor:
+    def _run(
+        stage: nn.Module, x: SparseTensor, patches: list[Groups], skip: SparseTensor | None = None
+    ) -> SparseTensor:
         """In Pointcept's decoder, the first convolution of a level reads the `skip` without the unpooled features."""
         for place, block in enumerate(stage.children()):
             x = block(x, patches[place % len(patches)], skip if place == 0 else None)
