@@ -11,6 +11,7 @@ nav:
   - Networks:
       - Concepts: concepts.md
       - Attention: attention.md
+      - Pointcept's checkpoints: pointcept.md
       - Points, groups and spikes: layers.md
       - Writing a layer: topology.md
       - PyTorch: pytorch.md

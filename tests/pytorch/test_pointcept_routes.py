@@ -16,7 +16,7 @@ SCANS = [(150, 0), (400, 9), (70, 30), (260, 1000)]
 class OnTensors(torch.nn.Module):
     def __init__(self, **config):
         super().__init__()
-        weights = random_weights(((4, 1), (4, 1)), ((4, 2),))
+        weights = random_weights(((4, 0), (4, 1)), ((4, 1),))
         config = {"order": ("hilbert-trans", "z"), "enc_num_head": 2, "dec_num_head": 1, "enc_patch_size": 8} | config
         self.network = nn.models.PointTransformerV3.from_pointcept(weights, **config)
 

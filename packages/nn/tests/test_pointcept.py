@@ -59,7 +59,9 @@ def test_defaults_are_pointcepts():
     weights = random_weights([(width, 3) for width in (4, 8, 8, 16, 32)], [(width, 1) for width in (8, 4, 8, 16)])
     heads = {"enc_num_head": (2, 4, 8, 16, 32), "dec_num_head": (4, 4, 8, 16)}
     oracle = Oracle(weights, order=("z", "z-trans"), enc_patch_size=(48,) * 5, **heads)
-    assert_gives(load(weights), scan(), oracle(*scan()))
+    with pytest.warns(UserWarning, match="enc_patch_size=48"):
+        network = load(weights)
+    assert_gives(network, scan(), oracle(*scan()))
 
 
 def test_levels_without_blocks_and_attention_without_bias():
@@ -170,14 +172,13 @@ def test_a_tensor_stride_is_the_unit_and_negative_coordinates_are_refused():
 
 
 def test_every_weight_that_is_missing_or_misshapen_is_named():
-    weights = under("backbone.", random_weights(((4, 1), (8, 1)), ((6, 1),))) | linear("seg_head", 6, 5)
-    config = {"enc_num_head": 2, "dec_num_head": 2}
+    weights = random_weights(((4, 0), (8, 0)), ((8, 1),))
     for name, value in weights.items():
-        if value.dim() and "enc1.block0" not in name:
-            with pytest.raises(ValueError, match=re.escape(name.removeprefix("backbone."))):
-                load({other: weights[other] for other in weights if other != name}, **config)
+        if value.dim() and not name.endswith("qkv.bias"):  # A lone block may have none.
             with pytest.raises(ValueError, match=re.escape(name)):
-                load(weights | {name: torch.cat([value, value[:1]])}, **config)
+                load({other: weights[other] for other in weights if other != name})
+            with pytest.raises(ValueError, match=rf"1 misshapen: {re.escape(name)} is"):
+                load(weights | {name: torch.cat([value, value[:1]])})
 
 
 @pytest.mark.parametrize(
@@ -205,6 +206,8 @@ def test_what_cannot_be_loaded_is_named(extra, config, error, message):
 
 
 def test_weights_of_other_networks_are_refused():
+    with pytest.raises(ValueError, match=r"seg_head\.weight is \(5, 7\) in place of \(5, 6\)"):
+        load(under("backbone.", random_weights()) | linear("seg_head", 7, 5), **CONFIG)
     with pytest.raises(ValueError, match=r"(?s)unexpected: proj_head\.weight.*backbone's weights alone"):
         load(under("backbone.", random_weights()) | linear("proj_head", 6, 5), **CONFIG)
     with pytest.raises(ValueError, match=r"no PT-v3m1's.*begin with stem\.0\.kernel"):

@@ -3,7 +3,8 @@
 import dataclasses
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -36,6 +37,10 @@ _FIXED = {
 }
 # Arguments that change only Pointcept's rounding, or that every block's weights tell.
 _IGNORED = ("upcast_attention", "upcast_softmax", "mlp_ratio", "qkv_bias", "pdnorm_bn", "pdnorm_ln")
+_ASSUMED = (
+    "weights do not tell their orders or patch size, so these are PT-v3m1's defaults: order=('z', 'z-trans') and "
+    "enc_patch_size=48. Pointcept's own configurations train with others: pass the arguments of yours"
+)
 
 Weights = dict[str, Tensor]
 
@@ -81,15 +86,17 @@ def _count(weights: Weights, word: str) -> int:
     return len({found[0] for name in weights if (found := re.match(rf"{word}\d+\.", name))})
 
 
-def _width(weights: Weights) -> int:
+def _width(tensors: Iterable[Tensor]) -> int:
     """The commonest first size, so that one misshapen weight gets the blame, and not all that disagree with it."""
-    return statistics.mode([value.shape[0] for value in weights.values() if value.dim() and len(value)] or [1])
+    return statistics.mode([value.shape[0] for value in tensors if value.dim() and len(value)] or [1])
 
 
 def _stage(backbone: Weights, side: Literal["enc", "dec"], level: int) -> Stage:
     weights = _under(backbone, f"{side}.{side}{level}.")
-    hidden = _width({name: value for name, value in weights.items() if ".fc1." in name})
-    return Stage(_width(weights or _under(backbone, "embedding.")), _count(weights, "block"), hidden)
+    hidden = [value for name, value in weights.items() if ".fc1." in name]
+    hidden += [value.transpose(0, -1) for name, value in weights.items() if name.endswith(".fc2.weight")]
+    channels = _width((weights or _under(backbone, "embedding.")).values())
+    return Stage(channels, _count(weights, "block"), _width(hidden))
 
 
 def _sizes(weights: Weights) -> Sizes:
@@ -104,9 +111,9 @@ def _sizes(weights: Weights) -> Sizes:
     qkv_bias = any(name.endswith("qkv.bias") for name in backbone)
     sizes = Sizes(backbone[_STEM].shape[-1], encoder, decoder, qkv_bias, head=None, classes=0)
     if last := _under(weights, "seg_head."):
-        return sizes._replace(head="seg_head", classes=_width(last))
+        return sizes._replace(head="seg_head", classes=_width(last.values()))
     if last := _under(weights, "cls_head.8."):
-        return sizes._replace(head="cls_head", classes=_width(last))
+        return sizes._replace(head="cls_head", classes=_width(last.values()))
     return sizes
 
 
@@ -169,4 +176,6 @@ def load(checkpoint: Mapping[str, object], config: Mapping[str, object]) -> Poin
     _check_fit(weights, views)
     for name, view in views.items():
         view.copy_(weights[name].detach() if name in weights else torch.tensor(0))
+    if not config.keys() & {"order", "enc_patch_size"}:
+        warnings.warn(_ASSUMED, stacklevel=3)
     return network.eval()
