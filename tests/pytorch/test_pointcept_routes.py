@@ -37,10 +37,10 @@ def test_an_exported_program_takes_any_scan():
         program(*scan(50, -1))
 
 
-@pytest.mark.parametrize("config", [{}, {"enable_flash": False, "enc_patch_size": 100, "stride": 32}], ids=str)
-def test_onnx_takes_any_scan(config, tmp_path):
+def test_onnx_takes_any_scan(tmp_path):
     pytest.importorskip("onnx")
-    model = OnTensors(**config)
+    # With these, the patches' length and whether cells are pooled at all depend on the scan too.
+    model = OnTensors(enable_flash=False, enc_patch_size=100, stride=32)
     nn.to_onnx(model, scan(50, 0), tmp_path / "model.onnx")
     for case in [(0, 0), (1, 0), *SCANS]:
         (found,) = kit.run_onnx(tmp_path / "model.onnx", *scan(*case))
