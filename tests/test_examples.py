@@ -13,6 +13,7 @@ BOUNDS = {
     "event_camera": (0.3, 0.85),
     "outlines_2d": (0.4, 0.8),
     "segmentation_4d": (0.4, 0.8),
+    "shape_autoencoder": (0.3, 0.65),
     "shape_completion": (0.4, 0.72),  # The best shape that ignores the view scores about 0.5.
     "spiking_detector": (0.1, 0.6),
 }

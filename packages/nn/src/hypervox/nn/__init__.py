@@ -14,6 +14,7 @@ from .layers.convolution import (
     ConvolutionTranspose,
     GenerativeConvolutionTranspose,
 )
+from .layers.global_attention import CrossAttention, GlobalAttention
 from .layers.module import SparseModule
 from .layers.nonlinearities import (
     CELU,
@@ -65,6 +66,7 @@ from .layers.relu import ReLU
 from .layers.resampling import Interpolation, Pruning, Union
 from .layers.spiking import LeakyIntegrateAndFire
 from .layers.stacks import StackCat, StackMean, StackSum, StackVar, cat
+from .layers.subdivision import ChannelsToSpace, SpaceToChannels, Subdivision
 from .layers.sync_batch_norm import SyncBatchNorm
 from .tensors.arithmetic import RowArithmetic
 from .tensors.base import TensorBase
@@ -100,14 +102,17 @@ __all__ = [
     "BroadcastAddition",
     "BroadcastConcatenation",
     "BroadcastMultiplication",
+    "ChannelsToSpace",
     "ChannelwiseConvolution",
     "Convolution",
     "ConvolutionBase",
     "ConvolutionTranspose",
     "CoordinateManager",
     "CoordinateMapKey",
+    "CrossAttention",
     "Dropout",
     "GenerativeConvolutionTranspose",
+    "GlobalAttention",
     "GlobalAvgPooling",
     "GlobalMaxPooling",
     "GlobalPooling",
@@ -151,6 +156,7 @@ __all__ = [
     "Softplus",
     "Softshrink",
     "Softsign",
+    "SpaceToChannels",
     "SparseModule",
     "SparseTensor",
     "SparseTensorOperationMode",
@@ -160,6 +166,7 @@ __all__ = [
     "StackMean",
     "StackSum",
     "StackVar",
+    "Subdivision",
     "SumPooling",
     "SyncBatchNorm",
     "Tanh",

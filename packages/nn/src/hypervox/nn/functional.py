@@ -15,6 +15,7 @@ from .layers.resampling import prune, union
 from .layers.rowwise import run_on_rows
 from .layers.spmm import spmm
 from .layers.stacks import mean, sum, var
+from .layers.subdivision import child_mask
 from .tensors.base import TensorBase
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "broadcast",
     "celu",
     "channelwise_convolution",
+    "child_mask",
     "convolution",
     "cross_entropy",
     "dropout",

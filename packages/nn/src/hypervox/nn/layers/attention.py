@@ -15,13 +15,17 @@ from ..topology.rows import as_float, take_rows
 from .module import SparseModule
 
 
-class _Attention(SparseModule):
+def check_heads(channels: int, heads: int, dropout: float) -> None:
+    if min(channels, heads) < 1 or channels % heads:
+        raise ValueError(f"{channels} channels do not divide into {heads} heads")
+    if not 0 <= dropout < 1:
+        raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
+
+
+class SelfAttention(SparseModule):
     def __init__(self, channels: int, heads: int, bias: bool, dropout: float) -> None:
         super().__init__()
-        if min(channels, heads) < 1 or channels % heads:
-            raise ValueError(f"{channels} channels do not divide into {heads} heads")
-        if not 0 <= dropout < 1:
-            raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
+        check_heads(channels, heads, dropout)
         self.channels, self.heads, self.dropout = channels, heads, dropout
         self.qkv, self.out = nn.Linear(channels, 3 * channels, bias), nn.Linear(channels, channels)
 
@@ -37,7 +41,7 @@ class _Attention(SparseModule):
         return input.with_features(self.out(out.flatten(1)))
 
 
-class WindowAttention(_Attention):
+class WindowAttention(SelfAttention):
     """Multi-head self-attention among the cells of each window of `topology.windows`.
 
     A layer with a `shift` of half the window, after one with none, lets information cross the windows' walls. With
@@ -82,7 +86,7 @@ class WindowAttention(_Attention):
         return f"{self.channels}, heads={self.heads}, window_size={self.window_size}, shift={self.shift}"
 
 
-class SerializedAttention(_Attention):
+class SerializedAttention(SelfAttention):
     """Multi-head self-attention among the cells of each run of `topology.patches`, as in Point Transformer V3.
 
     It knows nothing of positions, so put a convolution before it. `forward` may be given another `curve` and `axes`,

@@ -60,25 +60,29 @@ class Union(SparseModule):
 class Interpolation(SparseModule):
     """The `(Q, C)` multilinear interpolation of a sparse tensor at `(Q, 1 + D)` points, differentiable in both.
 
-    An absent corner counts as 0, and the weights are not renormalised. On request the result is followed by
-    `(input rows, point rows)` for the corners present, and by their weights.
+    An absent corner counts as 0. With `normalize` it is left out instead, and the weights of the others sum to 1. On
+    request the result is followed by `(input rows, point rows)` for the corners present, and by their weights.
 
     >>> x = SparseTensor(torch.tensor([[1.0], [5.0]]), torch.tensor([[0, 0], [0, 1]]))
     >>> Interpolation()(x, torch.tensor([[0, 0.25], [0, 1.5]])).tolist()
     [[2.0], [2.5]]
     """
 
-    def __init__(self, return_kernel_map: bool = False, return_weights: bool = False) -> None:
+    def __init__(
+        self, return_kernel_map: bool = False, return_weights: bool = False, *, normalize: bool = False
+    ) -> None:
         super().__init__()
+        self.normalize = normalize
         self.return_kernel_map = return_kernel_map
         self.return_weights = return_weights
 
     def forward(self, input: SparseTensor, tfield: Tensor) -> Any:
         require_kind(input, SparseTensor, "interpolation")
-        out = input.features_at_coordinates(tfield)
+        out = input.features_at_coordinates(tfield, normalize=self.normalize)
         if not (self.return_kernel_map or self.return_weights):
             return out
-        rows, points, weights = input.coordinate_manager.interpolation_map_weight(input.coordinate_map_key, tfield)
+        manager = input.coordinate_manager
+        rows, points, weights = manager.interpolation_map_weight(input.coordinate_key, tfield, normalize=self.normalize)
         if not self.return_kernel_map:
             return out, weights
         return (out, (rows, points), weights) if self.return_weights else (out, (rows, points))

@@ -167,9 +167,11 @@ class CoordinateManager:
         out_key.set_key(self.key_of(union))
         return [pairs(union.rows_of(cells)).flip(0) for cells in sets]
 
-    def interpolation_map_weight(self, key: CoordinateMapKey, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def interpolation_map_weight(
+        self, key: CoordinateMapKey, samples: Tensor, *, normalize: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """For each corner of each of `(Q, 1 + D)` points that the set has: its row, the point's row and its weight."""
-        table, weights = Points(samples).corners_in(self.cells_of(key))
+        table, weights = Points(samples).corners_in(self.cells_of(key), normalize=normalize)
         queries, columns = (table >= 0).nonzero().unbind(1)
         return table[queries, columns], queries.int(), weights[queries, columns]
 

@@ -141,18 +141,21 @@ class SparseTensor(TensorBase):
         """
         return to_coo(self.cells, self._F, min_coords, max_coords, contract_coords)
 
-    def _interpolated(self, points: Points) -> Tensor:
+    def _interpolated(self, points: Points, normalize: bool) -> Tensor:
         features = as_float(self._F, torch.get_default_dtype())
-        table, weights = points.corners_in(self.cells, features.dtype)
+        table, weights = points.corners_in(self.cells, features.dtype, normalize=normalize)
         return kernels.gather_reduce(features, table, weights=weights)
 
-    def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
-        """Interpolate multilinearly at `(Q, 1 + D)` points. An absent corner counts as 0."""
-        return self._interpolated(Points(query_coordinates))
+    def features_at_coordinates(self, query_coordinates: Tensor, *, normalize: bool = False) -> Tensor:
+        """Interpolate multilinearly at `(Q, 1 + D)` points.
 
-    def interpolate(self, X: Self) -> Self:
+        An absent corner counts as 0. With `normalize` it is left out instead, and the weights of the others sum to 1.
+        """
+        return self._interpolated(Points(query_coordinates), normalize)
+
+    def interpolate(self, X: Self, *, normalize: bool = False) -> Self:
         """`features_at_coordinates` at the points of a `TensorField`, as a field. The map is cached."""
-        features = self._interpolated(_points_of(X))
+        features = self._interpolated(_points_of(X), normalize)
         return X.with_features(features)
 
     def slice(self, X: TensorBase) -> Any:

@@ -60,14 +60,23 @@ class Points(Sites):
         corners = _corner_offsets(self.dimension)
         return self.derived("surrounding", lambda: Cells(kernels.generate(self.coordinates, corners, unit, unit)))
 
-    def corners_in(self, cells: Cells, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
+    def corners_in(
+        self, cells: Cells, dtype: torch.dtype = torch.float32, *, normalize: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """The `(N, 2**D)` rows of the cells around each point, -1 where absent, and their multilinear weights.
 
-        The first axis varies fastest. The weights are at least as wide as `dtype`.
+        The first axis varies fastest. The weights are at least as wide as `dtype`. With `normalize`, those of the
+        corners that exist sum to 1, unless they are all 0.
         """
         if self.positions.requires_grad:
-            return self._corners(cells, dtype)
-        return self.cached(("corners", dtype), lambda: self._corners(cells, dtype), cells)
+            table, weights = self._corners(cells, dtype)
+        else:
+            table, weights = self.cached(("corners", dtype), lambda: self._corners(cells, dtype), cells)
+        if not normalize:
+            return table, weights
+        present = weights.masked_fill(table < 0, 0)
+        total = present.sum(1, keepdim=True)
+        return table, present / total.masked_fill(total == 0, 1)
 
     def _corners(self, cells: Cells, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         points = self.positions
