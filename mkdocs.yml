@@ -13,6 +13,7 @@ nav:
       - Attention: attention.md
       - Pointcept's checkpoints: pointcept.md
       - Points, groups and spikes: layers.md
+      - 3-D generation: generation.md
       - Writing a layer: topology.md
       - PyTorch: pytorch.md
       - Faster inference: inference.md
@@ -23,6 +24,7 @@ nav:
       - Managers and keys: managers.md
       - spconv: spconv.md
       - torchsparse: torchsparse.md
+      - FlexGEMM: flex_gemm.md
   - Labelling:
       - A survey, start to end: survey.md
       - The starter model: starter.md

@@ -59,7 +59,7 @@ def needs(name):
 
 
 def program(name):
-    return USES / f"use_{name.removeprefix('hypervox-')}.py"
+    return USES / f"use_{name.removeprefix('hypervox-').replace('-', '_')}.py"
 
 
 class Environment:
@@ -288,6 +288,7 @@ def test_stand_ins_meet_pinned_requirements_and_choose_the_generation(environmen
     rounds = [
         (documented("docs/install.md", ".*", "hypervox stand-in"), ["compat", "spconv", "torchsparse_1_4"]),
         (["MinkowskiEngine==0.4.3", "spconv==2.3.8", "torchsparse==2.1.0"], ["compat_0_4", "torchsparse"]),
+        (["flex_gemm==1.0.0"], ["flex_gemm"]),
     ]
     before = environment.installed()
     for pins, programs in rounds:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-FRONT_ENDS = ("hypervox-compat", "hypervox-spconv", "hypervox-torchsparse")
+FRONT_ENDS = ("hypervox-compat", "hypervox-flex-gemm", "hypervox-spconv", "hypervox-torchsparse")
 
 
 class Site:
@@ -48,6 +48,7 @@ def site(bare):
         ("Spconv_CU118==2.3.6", "spconv-cu118", "2.3.6"),
         ("cumm-cu118==0.4.11", "cumm-cu118", "0.4.11"),
         ("torchsparse==2.0.0b0", "torchsparse", "2.0.0b0"),
+        ("flex-gemm==1.0.0", "flex_gemm", "1.0.0"),
     ],
 )
 def test_a_stand_in_is_metadata_that_lists_all_its_files(site, run, pin, name, version):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ._console import printable, table, warn
 from ._options import Subparsers
-from ._originals import MINKOWSKI, SPCONV, TORCHSPARSE, Library, clashes, installed
+from ._originals import FLEX_GEMM, MINKOWSKI, SPCONV, TORCHSPARSE, Library, clashes, installed
 
 if TYPE_CHECKING:
     import torch
@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
     from hypervox import kernels
 
     present = installed()
-    libraries = (MINKOWSKI, SPCONV, TORCHSPARSE)
+    libraries = (MINKOWSKI, SPCONV, TORCHSPARSE, FLEX_GEMM)
     facts = [
         ("hypervox", _version("hypervox-cli")),
         ("Python", f"{platform.python_version()} on {platform.platform()}"),

@@ -16,7 +16,7 @@ class Library:
     per_cuda: bool = False  # Whether it is also published as NAME-cu118 and so on.
 
     def goes_by(self, name: str) -> bool:
-        return bool(re.fullmatch(self.name.lower() + (r"(-cu\d+)?" if self.per_cuda else ""), canonical(name)))
+        return bool(re.fullmatch(canonical(self.name) + (r"(-cu\d+)?" if self.per_cuda else ""), canonical(name)))
 
     def generation(self, version: str) -> str | None:
         """The generation that a version belongs to, if hypervox has it."""
@@ -27,8 +27,9 @@ class Library:
 MINKOWSKI = Library("MinkowskiEngine", "hypervox-compat", {"0.4": r"0\.4", "0.5": r"0\.5"})
 SPCONV = Library("spconv", "hypervox-spconv", {"2": r"2\.\d+"}, per_cuda=True)
 TORCHSPARSE = Library("torchsparse", "hypervox-torchsparse", {"1.4": r"1\.\d+|2\.0", "2.1": r"2\.1"})
+FLEX_GEMM = Library("flex_gemm", "hypervox-flex-gemm", {"1": r"[01]\.\d+"})
 CUMM = Library("cumm", "hypervox-spconv", {"0": r"0\.\d+"}, per_cuda=True)  # spconv's base, which frozen lists pin too.
-LIBRARIES = (MINKOWSKI, SPCONV, TORCHSPARSE, CUMM)
+LIBRARIES = (MINKOWSKI, SPCONV, TORCHSPARSE, FLEX_GEMM, CUMM)
 
 
 def canonical(name: str) -> str:

@@ -23,7 +23,7 @@ class _StandIn(NamedTuple):
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "stand-in",
-        help="tell pip that MinkowskiEngine, spconv or torchsparse is installed",
+        help="tell pip that MinkowskiEngine, spconv, torchsparse or flex_gemm is installed",
         description="Install a distribution that has only a name and a version, so that a requirement on the original "
         "is met by hypervox. Its version also chooses the generation of the API. `pip uninstall NAME` removes it.",
     )
@@ -66,7 +66,7 @@ def _checked(pin: str, present: dict[str, metadata.Distribution]) -> _StandIn:
     if library.front_end not in present:
         folder = library.front_end.removeprefix("hypervox-")
         raise ValueError(f"{name} needs {library.front_end}: in a clone, run `pip install ./packages/{folder}` first")
-    spelling = library.name + canonical(name).removeprefix(library.name.lower())
+    spelling = library.name + canonical(name).removeprefix(canonical(library.name))
     return _StandIn(spelling, version + MARK, present[library.front_end])
 
 

@@ -1,0 +1,5 @@
+"""FlexGEMM's API on hypervox."""
+
+from . import ops
+
+__all__ = ["ops"]
