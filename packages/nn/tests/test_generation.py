@@ -145,18 +145,25 @@ class Decoder(torch.nn.Module):
         return x.F, x.C, x.features_at_coordinates(cells + 0.25 * (torch.arange(3) > 0), normalize=True)
 
 
-def test_a_decoder_exports_for_any_number_of_rows():
+@pytest.mark.parametrize("route", ["export", "onnx"])
+def test_a_decoder_exports_for_any_number_of_rows(route, tmp_path):
     def inputs(rows):
         x = image(2, stride=2, rows=rows)
         return x.F.detach().float(), x.C, torch.randn(2, 3, 8)
 
     torch.manual_seed(0)
     model = Decoder().eval()
-    rows = {0: torch.export.Dim("rows")}
-    program = torch.export.export(model, inputs(20), dynamic_shapes=(rows, rows, None))
     other = inputs(50)
-    assert len(model(*other)[0])
-    torch.testing.assert_close(program.module()(*other), model(*other))
+    expected = model(*other)
+    assert len(expected[0])
+    if route == "onnx":
+        pytest.importorskip("onnxruntime")
+        nn.to_onnx(model, inputs(20), tmp_path / "decoder.onnx")
+        found = kit.run_onnx(tmp_path / "decoder.onnx", *other)
+    else:
+        rows = {0: torch.export.Dim("rows")}
+        found = torch.export.export(model, inputs(20), dynamic_shapes=(rows, rows, None)).module()(*other)
+    torch.testing.assert_close(tuple(found), expected)
 
 
 def test_bad_input_is_named():

@@ -129,6 +129,9 @@ def keep_checks(program: ExportedProgram) -> None:
         if isinstance(branch, torch.fx.GraphModule) and (check := next(_on_data(branch.graph), None)):
             raise NotImplementedError(f"ONNX cannot hold a check inside torch.cond or a loop: {check[1]}")
     graph = program.graph
+    for node in graph.find_nodes(op="call_function", target=operator.le):
+        if isinstance(node.args[1], int):  # Torch bounds the count of `nonzero` by a product, which may exceed int64.
+            node.update_arg(1, min(node.args[1], 2**63 - 1))
     (end,) = graph.find_nodes(op="output")
     results = list(end.args[0])
     with graph.inserting_before(end):
