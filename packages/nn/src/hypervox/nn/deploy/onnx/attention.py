@@ -1,17 +1,20 @@
 """Attention, as a loop over tiles of queries. A tile reads only the keys that its ranges span, which bounds memory."""
 
 import math
+from typing import TypeVar, Union
 
-from onnxscript import graph, script
+from onnxscript import graph, onnx_types, script
 
 from .nodes import INT32, INT64, Value, arange, cast, constant, full, length, op, part, reshape, shape_of, wide
 
 _TILE = 64
+# onnxscript logs an error for any other way to write this.
+_Real = TypeVar("_Real", bound=Union[onnx_types.FLOAT, onnx_types.DOUBLE])  # noqa: UP007
+_Bounds = onnx_types.INT32[...]
 
 
-# It serves float32 and float64, and onnxscript logs an error for any annotation that says so.
 @script(default_opset=op)
-def _attend_by_tile(queries, starts, ends, keys, values, masked):  # type: ignore[no-untyped-def]
+def _attend_by_tile(queries: _Real, starts: _Bounds, ends: _Bounds, keys: _Real, values: _Real, masked: _Real) -> _Real:
     """`queries` is `(tiles, H, T, C)`, the ranges `(tiles, T, 1)`, `keys` `(H, C, M)` and `values` `(H, M, V)`."""
 
     @graph()
