@@ -21,7 +21,7 @@ from hypervox.segment.labelling.scorer import Scorer
 SAMPLES = Path(__file__).parent / "data"
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_each_version_gives_its_recorded_scores(run, version):
     checkpoint, points = SAMPLES / f"checkpoint_v{version}.pt", SAMPLES / f"scores_v{version}.csv"
     model, expected = segment.Model.load(checkpoint), io.read_points(points).fields["scores"]

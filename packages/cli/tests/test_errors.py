@@ -118,7 +118,7 @@ def test_bad_checkpoints(fails, model, scans):
     for contents, cause in (
         (good["weights"], "not a checkpoint"),
         (Path("an object"), "not a checkpoint"),
-        ({**good, "version": 3}, "version 3"),
+        ({**good, "version": 4}, "version 4"),
         ({**good, "voxel_size": 0}, "voxel size"),
         ({**good, "features": ["height"]}, "malformed"),
         ({key: value for key, value in good.items() if key != "classes"}, "lacks 'classes'"),

@@ -35,7 +35,7 @@ def test_only_the_class_changes(run, model, cloud, small_chunks):
     run("predict", model, "in.laz", "--out=out.laz")
     after = laspy.read("out.laz")
     assert (after.classification == cloud.fields["classification"]).mean() > 0.9
-    assert set(np.asarray(after.classification)) == {2, 5, 6}
+    assert {2, 5, 6} <= set(np.asarray(after.classification)) <= {2, 3, 4, 5, 6}
     after.classification = before.classification
     assert after.points.array.tobytes() == before.points.array.tobytes()
     assert after.header.vlrs.get_by_id("surveyor")[0].record_data == b"notes"
@@ -110,7 +110,7 @@ def test_evaluate_counts_points(run, model, cloud):
     truth[::7], truth[truth == 5] = 1, 4
     io.write_points("in.laz", cloud)
     run("predict", model, "in.laz", "--out=out.laz")
-    predicted = classes("out.laz")
+    predicted = np.where(np.isin(classes("out.laz"), (3, 4)), 5, classes("out.laz"))
     matrix = np.array([[((truth == t) & (predicted == p)).sum() for p in (2, 5, 6)] for t in (2, 4, 6)])
     both = [((truth == t), (predicted == p) & (truth != 1)) for t, p in ((2, 2), (4, 5), (6, 6))]
     ious = [(t & p).sum() / (t | p).sum() for t, p in both]

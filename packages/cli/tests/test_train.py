@@ -28,7 +28,7 @@ def test_the_demo_learns_and_leaves_a_labelled_file_and_a_picture(run):
 
 def test_the_checkpoint_describes_itself(model):
     contents = saved(model)
-    assert contents["version"] == 2 and contents["voxel_size"] == 0.5 and contents["architecture"] == "small"
+    assert contents["version"] == 3 and contents["voxel_size"] == 0.5 and contents["architecture"] == "small"
     assert contents["classes"] == {"ground": [2], "vegetation": [5, 3, 4], "building": [6]}
     assert (contents["features"], contents["label_field"]) == (["intensity", "height"], "classification")
 
@@ -62,7 +62,8 @@ def test_unlisted_codes_have_no_effect(run, cloud, brief):
 def test_mixed_precision_follows_float32(run, scans, brief, precision):
     losses = []
     for name in ("float32", precision):
-        run("train", scans / "a.laz", *brief, "--steps=10", f"--precision={name}", "--metrics=log", "--overwrite")
+        options = ["--steps=10", "--no-augment", f"--precision={name}", "--metrics=log", "--overwrite"]
+        run("train", scans / "a.laz", *brief, *options)
         losses.append([json.loads(line)["loss"] for line in Path("log").read_text().splitlines()])
     assert losses[0] != losses[1] and losses[1] == pytest.approx(losses[0], abs=0.1)
     assert losses[1][-1] < 0.8 * losses[1][0]

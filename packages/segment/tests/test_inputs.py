@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from hypervox import nn, segment
+from hypervox import nn
 from hypervox.segment._networks import build_network, receptive_field
-from hypervox.segment.inputs import terrain
 from hypervox.segment.inputs.columns import column_levels
 from hypervox.segment.inputs.contrast import contrast
 from hypervox.segment.inputs.grid import local_cells
-from hypervox.segment.recipes import version1
+from hypervox.segment.recipes import version1, version2
 from hypervox.segment.training.augmentation import moved
 
 
@@ -18,7 +17,7 @@ def levels(cells, sides=(2, 4, 16)):
     return column_levels(torch.nn.functional.pad(torch.from_numpy(cells[:, :2]), (1, 0)), sides)
 
 
-def heights(positions, measure=terrain.heights, sides=(2, 4, 16)):
+def heights(positions, measure=version2.heights_above_floors, sides=(2, 4, 16)):
     return torch.stack(measure(torch.from_numpy(positions), levels(local_cells(positions), sides)), 1).numpy()
 
 
@@ -31,7 +30,7 @@ def test_heights_of_version_1():
 
 
 @pytest.mark.parametrize("slope", [(0, 0), (0.5, -0.3)])
-def test_heights_follow_a_slope_and_pass_over_strays(slope):
+def test_heights_of_version_2_follow_a_slope_and_pass_over_strays(slope):
     random = np.random.default_rng(0)
     plan, above = random.uniform(0, 80, (40_000, 2)), np.zeros(40_000)
     above[:500], above[500:530] = random.uniform(1, 20, 500), -random.uniform(6, 40, 30)
@@ -43,7 +42,7 @@ def test_heights_follow_a_slope_and_pass_over_strays(slope):
     assert np.quantile(errors[~is_beside_a_stray, 0], 0.999) < 0.25  # the finest floor is the raw lowest points'
 
 
-def test_tied_heights_do_not_depend_on_the_order_of_points():
+def test_tied_heights_of_version_2_do_not_depend_on_the_order_of_points():
     random = np.random.default_rng(0)
     positions, order = random.uniform(0, (40, 40, 3), (9000, 3)), random.permutation(9000)
     positions[:, 2] = positions[:, 2].round(1)
@@ -85,8 +84,8 @@ def test_the_receptive_field_is_where_gradients_end(name):
     assert (-felt.min(), felt.max() - 15) == (receptive_field(network),) * 2
 
 
-def test_samples_that_are_done_together_get_the_features_of_each_alone():
-    random, features = np.random.default_rng(0), segment.Model.load("aerial").features
+def test_samples_that_are_done_together_get_the_features_of_each_alone(model):
+    random, features = np.random.default_rng(0), model.features
     positions = [random.uniform(0, 30, (count, 3)) for count in (700, 1, 333)]
     encoded = [random.random((len(part), features.field_channels), np.float32) for part in positions]
     context = [random.uniform(-90, 90, (count, 3)) for count in (0, 50, 400)]

@@ -12,8 +12,9 @@ import torch
 from hypervox import io, segment
 from hypervox.segment.data.spill import Scratch
 from hypervox.segment.training.batches import Batches
+from hypervox.segment.training.lessons import Roles, with_hall
 from hypervox.segment.training.optimiser import orthogonalised
-from hypervox.segment.training.patches import Patches
+from hypervox.segment.training.patches import Patches, Sample
 from hypervox.segment.training.training_set import TrainingSet
 
 
@@ -33,9 +34,11 @@ def test_a_crop_is_compact_labelled_and_within_its_budget(scratch, budget):
     random = np.random.default_rng(0)
     positions = random.uniform(0, (200, 200, 2), (20_000, 3))
     labels = np.where(positions[:, 0] < 20, 0, -1)
-    patches = Patches(scratch, positions, positions.copy(), labels, labels)
+    patches = Patches(scratch, positions, positions.copy(), labels, labels, np.arange(0, 20_000, 10))
     for _ in range(5):
-        found, features, kinds = patches.crop(budget, random)
+        found, features, kinds, context = patches.crop(budget, random)
+        assert len(np.unique(np.concatenate([found, context]), axis=0)) == len(found) + len(context)
+        assert len(context) > 1000 or budget == 10**6
         assert np.array_equal(features, found) and len(np.unique(found, axis=0)) == len(found) and (kinds == 0).any()
         if budget == 500:
             assert 450 < len(np.unique(np.floor(found), axis=0)) <= 500 and np.ptp(found, axis=0).max() < 80
@@ -86,6 +89,57 @@ def test_withheld_points_and_noise_do_not_train(cloud, brief):
     spoilt.fields["withheld"] = rows % 5 == 0
     options = {"classes": {"ground": 2}, "rest": "above", **brief}
     assert same_weights(segment.train(spoilt, 0.5, **options), segment.train(cloud[rows % 5 > 1], 0.5, **options))
+
+
+@pytest.mark.parametrize("options", [{}, {"classes": {"ground": 2}, "rest": "above"}], ids=["each code", "rest"])
+def test_never_classified_points_are_seen_but_not_learnt(cloud, brief, options):
+    codes = cloud.fields["classification"]
+    is_raw = cloud.xyz[:, 0] > 20
+    raw = cloud.with_fields(classification=np.where(is_raw, 0, codes))
+    unlabelled = cloud.with_fields(classification=np.where(is_raw, np.nan, codes))
+    assert same_weights(*(segment.train(scan, 0.5, **options, **brief) for scan in (raw, unlabelled)))
+    with pytest.raises(ValueError, match="no training point has"):
+        segment.train(raw[is_raw], 0.5, **options, **brief)
+
+
+def test_the_code_0_is_a_class_if_it_is_listed_or_not_from_las(cloud, brief):
+    codes = cloud.fields["classification"]
+    cloud = cloud.with_fields(classification=np.where(codes == 6, 0, codes))
+    assert segment.train(replace(cloud, header=None), 0.5, **brief).classes.names == ("0", "2", "5")
+    relabelled = cloud.with_fields(label=cloud.fields["classification"])
+    assert segment.train(relabelled, 0.5, label_field="label", **brief).classes.names == ("0", "2", "5")
+    news = []
+    segment.train(cloud, 0.5, classes={"roof": 0, "ground": 2}, report=news.append, **brief)
+    assert f"roof {(codes == 6).sum():,}" in news[0]
+
+
+@pytest.mark.parametrize(
+    ("classes", "rest", "roles"),
+    [
+        ({"ground": 2, "vegetation": [5, 3], "building": 6}, None, (0, 3, 1)),
+        ({"building": 6, "ground": 2, "other": 1, "noise": 7}, None, (1, 0, 3)),
+        ({"ground": 2}, "above", (0, 1, 1)),
+        ({"ground": [1, 2, 6], "trees": 5}, None, (1, None, 3)),
+        ({"low": 3, "high": 5}, None, (None, None, -1)),
+    ],
+)
+def test_made_up_roofs_and_noise_are_never_ground(classes, rest, roles):
+    assert Roles.of(segment.Classes.of("classification", classes, rest)) == roles
+    assert Roles.of(segment.Classes.of("label", classes, rest)) == Roles()
+
+
+def test_a_hall_is_a_roof_above_a_plain():
+    random, roles = np.random.default_rng(0), Roles(ground=0, roof=2, noise=1)
+    positions = random.uniform(0, (40, 40, 0.1), (500, 3))
+    sample = Sample(positions, positions[:, :1], np.zeros(500, int), positions[:0])
+    halls = [with_hall(sample, roles, random) for _ in range(40)]
+    for lifted, features, kinds, context in halls:
+        assert np.array_equal(lifted[:, 2] > 4, kinds == 2) and np.array_equal(features, lifted[:, :1])
+        roof = context[context[:, 2] > 4, :2]
+        assert not len(roof) or (np.ptp(context[:, :2], axis=0) > np.ptp(roof, axis=0) + 30).all()
+    assert max((context[:, 2] > 4).sum() for *_, context in halls) * 4**2 > 150**2
+    assert 0.25 < np.mean([kinds == 2 for _, _, kinds, _ in halls]) < 0.75
+    assert with_hall(sample._replace(positions=positions * (1, 1, 100)), roles, random) is None
 
 
 def test_the_rest_is_a_class(cloud, brief):

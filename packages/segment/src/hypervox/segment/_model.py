@@ -12,16 +12,20 @@ import torch
 from hypervox import io
 
 from ._networks import Segmenter
-from .data.classes import Classes
+from .data.classes import LAS_FIELD, Classes
 from .data.destinations import check_outputs
 from .inputs.features import Features, Field
 from .inputs.fields import HEIGHT, INTENSITY, RETURNS
 from .recipes.current import Recipe
 from .recipes.version1 import Version1
+from .recipes.version2 import Version2
 
 FORMAT = "hypervox segmentation model"
-_RECIPES = {recipe.version: recipe for recipe in (Version1(), Recipe())}
+_RECIPES = {recipe.version: recipe for recipe in (Version1(), Version2(), Recipe())}
 _STARTERS = {"aerial": Path(__file__).parent / "starters" / "aerial.pt"}
+# LAS's codes for low, medium and high vegetation, and the heights in metres at which the first two end.
+_VEGETATION = (3, 4, 5)
+_VEGETATION_TOPS = (0.5, 1.5)
 
 
 @dataclass(eq=False)
@@ -63,7 +67,14 @@ class Model:
 
     def codes_for(self, classes: torch.Tensor, heights: torch.Tensor) -> torch.Tensor:
         """The int64 code to write for each point, from the number of its class and its height in `Inputs`."""
-        return classes.new_tensor([codes[0] for codes in self.classes.codes]).index_select(0, classes)
+        is_las = self.classes.field == LAS_FIELD and self.recipe.tells_vegetation_by_height
+        by_tier = [
+            _VEGETATION if is_las and set(_VEGETATION) <= set(codes) else codes[:1] * len(_VEGETATION)
+            for codes in self.classes.codes
+        ]
+        voxel = self.voxel_size * (self.unit or 1)
+        tiers = sum((heights > top / voxel).long() for top in _VEGETATION_TOPS)
+        return classes.new_tensor(by_tier).flatten().index_select(0, classes * len(_VEGETATION) + tiers)
 
     def description(self) -> dict[str, Any]:
         """The inputs and the outputs, as plain values."""
@@ -115,7 +126,8 @@ class Model:
             raise io.FileFormatError(f"{path}: not a checkpoint of a hypervox model")
         if contents.get("version") not in list(_RECIPES):
             raise io.FileFormatError(
-                f"{path}: the checkpoint has version {contents.get('version')}, but this hypervox reads 1 and 2"
+                f"{path}: the checkpoint has version {contents.get('version')}, "
+                f"but this hypervox reads 1 to {max(_RECIPES)}"
             )
         try:
             return _model_from(contents, path)
@@ -159,7 +171,7 @@ def _model_from(contents: dict[str, Any], path: Path) -> Model:
         if not 0 < value < math.inf:
             raise ValueError(f"the {what} is {value}")
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
-        network = recipe.network(contents["architecture"], features.channels, len(classes))
+        network = recipe.network(contents["architecture"], features, len(classes))
     network.stored().load_state_dict(contents["weights"])
     return Model(
         contents["architecture"],

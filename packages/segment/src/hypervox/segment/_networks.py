@@ -17,15 +17,22 @@ def _unit(convolution: nn.ConvolutionBase) -> torch.nn.Sequential:
 
 
 class SmallUNet(torch.nn.Module):
-    """A level for each of `widths`, few enough channels for a laptop to train it in a minute or two."""
+    """A level for each of `widths`, few enough channels for a laptop to train it in a minute or two.
 
-    def __init__(self, in_channels: int, out_channels: int, widths: tuple[int, ...]) -> None:
+    It mixes each voxel's features before any convolution, and adds its skip connections. Before version 3 it was
+    `concatenating`, and had no such first layer.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int, widths: tuple[int, ...], concatenating: bool) -> None:
         super().__init__()
         first = widths[0]
         steps = list(itertools.pairwise(widths))
+        sizes = (3, 3) if concatenating else (1, 3, 3)
         self.stem = torch.nn.Sequential(
-            _unit(nn.Convolution(in_channels, first, 3, dimension=3)),
-            _unit(nn.Convolution(first, first, 3, dimension=3)),
+            *(
+                _unit(nn.Convolution(first if n else in_channels, first, size, dimension=3))
+                for n, size in enumerate(sizes)
+            )
         )
         self.down = torch.nn.ModuleList(
             torch.nn.Sequential(
@@ -33,7 +40,7 @@ class SmallUNet(torch.nn.Module):
             )
             for fine, coarse in steps
         )
-        self.up = torch.nn.ModuleList(_Ascent(coarse, fine) for fine, coarse in reversed(steps))
+        self.up = torch.nn.ModuleList(_Ascent(coarse, fine, concatenating) for fine, coarse in reversed(steps))
         self.head = nn.Convolution(first, out_channels, 1, bias=True, dimension=3)
 
     def forward(self, x: nn.SparseTensor) -> nn.SparseTensor:
@@ -48,13 +55,15 @@ class SmallUNet(torch.nn.Module):
 
 
 class _Ascent(torch.nn.Module):
-    def __init__(self, coarse: int, fine: int) -> None:
+    def __init__(self, coarse: int, fine: int, concatenating: bool) -> None:
         super().__init__()
+        self.concatenating = concatenating
         self.spread = _unit(nn.ConvolutionTranspose(coarse, fine, 2, 2, dimension=3))
-        self.merge = _unit(nn.Convolution(2 * fine, fine, 3, dimension=3))
+        self.merge = _unit(nn.Convolution(2 * fine if concatenating else fine, fine, 3, dimension=3))
 
     def forward(self, x: nn.SparseTensor, skip: nn.SparseTensor) -> nn.SparseTensor:
-        return self.merge(nn.cat(self.spread(x), skip))
+        x = self.spread(x)
+        return self.merge(nn.cat(x, skip) if self.concatenating else x + skip)
 
 
 class PointHead(torch.nn.Module):
@@ -103,9 +112,9 @@ class Segmenter(torch.nn.Module, abc.ABC):
 class PointSegmenter(Segmenter):
     """Gives each point scores of its own, by a `PointHead`."""
 
-    def __init__(self, architecture: str, channels: int, classes: int) -> None:
-        super().__init__(build_network(architecture, channels, PointHead.WIDTH))
-        self.head = PointHead(channels - 1, classes)
+    def __init__(self, backbone: torch.nn.Module, point_channels: int, classes: int) -> None:
+        super().__init__(backbone)
+        self.head = PointHead(point_channels, classes)
 
     def score(self, embeddings: torch.Tensor, voxel_of_point: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
         return self.head(embeddings.index_select(0, voxel_of_point), points)
@@ -125,11 +134,16 @@ def architecture_named(name: str) -> str:
 
 
 def build_network(
-    architecture: str, in_channels: int, out_channels: int, small_widths: tuple[int, ...] = _SMALL_WIDTHS
+    architecture: str,
+    in_channels: int,
+    out_channels: int,
+    small_widths: tuple[int, ...] = _SMALL_WIDTHS,
+    *,
+    concatenating: bool = False,
 ) -> torch.nn.Module:
     name = architecture_named(architecture)
     if name == SMALL:
-        return SmallUNet(in_channels, out_channels, small_widths)
+        return SmallUNet(in_channels, out_channels, small_widths, concatenating)
     return getattr(nn.models, name)(in_channels, out_channels)
 
 

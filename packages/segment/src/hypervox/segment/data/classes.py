@@ -16,7 +16,7 @@ IGNORED = -1
 MAX_CLASSES = 1000
 LAS_FIELD = "classification"
 _LAS_NOISE = (7, 18)
-_NEVER_CLASSIFIED = 0
+NEVER_CLASSIFIED = 0
 _UNCLASSIFIED = 1
 
 ClassMap = Mapping[str, int | Iterable[int]] | Iterable[tuple[str, int | Iterable[int]]]
@@ -36,13 +36,6 @@ def withheld(cloud: io.PointCloud) -> np.ndarray:
     flags = cloud.fields.get("withheld")
     is_flag = flags is not None and flags.ndim == 1 and flags.dtype.kind in "biuf"
     return cloud.fields["withheld"] > 0 if is_flag else np.zeros(len(cloud), bool)
-
-
-def never_classified(cloud: io.PointCloud, field: str) -> np.ndarray:
-    """Which points have the code 0 in a LAS classification. In other fields and formats, 0 may be a real class."""
-    if cloud.header is None or field != LAS_FIELD:
-        return np.zeros(len(cloud), bool)
-    return codes_of(cloud, field) == _NEVER_CLASSIFIED
 
 
 @dataclass(frozen=True)
@@ -105,9 +98,9 @@ class Classes:
 
     def unlabelled(self, cloud: io.PointCloud) -> np.ndarray:
         """Which points have LAS's code 0, "never classified". It is no label, unless a class lists it."""
-        if any(_NEVER_CLASSIFIED in codes for codes in self.codes):
+        if self.field != LAS_FIELD or any(NEVER_CLASSIFIED in codes for codes in self.codes):
             return np.zeros(len(cloud), bool)
-        return never_classified(cloud, self.field)
+        return codes_of(cloud, LAS_FIELD) == NEVER_CLASSIFIED
 
     def set_aside(self, cloud: io.PointCloud) -> np.ndarray:
         """Which points take no part: the withheld, and in LAS the noise (7 and 18) unless a class lists its code."""

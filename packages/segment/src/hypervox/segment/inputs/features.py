@@ -12,18 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hypervox import io
+from hypervox import coords, io
 
 from . import terrain
-from .columns import Columns, column_levels
+from .columns import Columns, plan_cells
 from .contrast import contrast
 from .fields import HEIGHT, INTENSITY, RETURNS, columns_of, has_feature
 from .grid import ALIGNMENT
-from .voxels import Inputs, Points, averaged, on_one_grid, stacked
+from .lows import keys_of
+from .voxels import Inputs, Points, Voxels, on_one_grid, stacked
 
 _MAX_DEVIATIONS = 8
-# Each height is resolved to about a half of the inverse of its factor, and arcsinh still holds a tower.
-_HEIGHT_FACTORS = (8, 4, 2)
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,9 @@ class Field:
 class Features:
     """The fields that a network takes, whether it takes heights too, and the fields that a scan may lack."""
 
-    HEIGHT_CHANNELS: ClassVar[int] = len(terrain.SIDES) + 1
-    # The sides of the columns that the features need, beside the finest.
-    COLUMN_SIDES: ClassVar[tuple[int, ...]] = terrain.LEVELS
+    # How many channels the feature `height` gives a point, and how many more a voxel.
+    POINT_HEIGHTS: ClassVar[int] = terrain.POINT_CHANNELS
+    VOXEL_HEIGHTS: ClassVar[int] = terrain.VOXEL_CHANNELS
 
     fields: tuple[Field, ...]
     height: bool
@@ -72,9 +71,13 @@ class Features:
         return sum(len(field.mean) for field in self.fields)
 
     @property
+    def point_channels(self) -> int:
+        return self.field_channels + self.POINT_HEIGHTS * self.height + 3
+
+    @property
     def channels(self) -> int:
-        """The width of a voxel's features, which end with its centroid and a constant."""
-        return self.field_channels + self.HEIGHT_CHANNELS * self.height + 4
+        """The width of a voxel's features."""
+        return self.point_channels + self.VOXEL_HEIGHTS * self.height + 1
 
     def is_standardised(self, field: Field) -> bool:
         """Whether the field is measured against the training set, and so has to be on its scale."""
@@ -82,15 +85,20 @@ class Features:
 
     def margin(self, overlap: int) -> int:
         """How far past an aligned edge points are needed, for the features to be right as far as `overlap`."""
-        return -(-overlap // ALIGNMENT) * ALIGNMENT + ALIGNMENT + terrain.PIT_REACH
+        return -(-overlap // ALIGNMENT) * ALIGNMENT + ALIGNMENT
 
     def reach(self, overlap: int) -> int:
         """As `margin`, but for the points that `context_rows` picks."""
-        return self.margin(overlap)
+        return self.margin(overlap) - ALIGNMENT + terrain.REACH
 
     def context_rows(self, positions: np.ndarray) -> np.ndarray:
         """The rows that matter from beyond the margin. Adding others, or repeating them, changes no feature."""
-        return np.empty(0, np.int64)
+        # As pairs of int32, since the points of one file may lie farther apart than those of a block.
+        columns = coords.unique(np.floor(positions[:, :2] / terrain.CONTEXT_SIDE).astype(np.int64, "C").view(np.int32))
+        column = torch.from_numpy(columns.inverse)
+        keys = keys_of(stacked([positions]))
+        least = keys.new_full((len(columns.index),), torch.inf).scatter_reduce(0, column, keys, "amin")
+        return np.flatnonzero((keys == least.index_select(0, column)).numpy())
 
     def read(self, cloud: io.PointCloud, rows: np.ndarray | slice) -> list[np.ndarray]:
         """Each field's columns, as stored."""
@@ -122,24 +130,24 @@ class Features:
             encoded: What `encode` gave for each field.
             context: Further points round them, on the same grid.
         """
-        return averaged(points, self.in_context(points, encoded))
+        voxels = Voxels(points)
+        places = points.places()
+        centroids = voxels.mean(places)
+        land = terrain.terrain_of(points, places, voxels, centroids, context)
+        own = self.contrasted(encoded, Columns(plan_cells(voxels.cells, ALIGNMENT), ALIGNMENT, voxels.of_point))
+        own += [values[:, None] for values in land.of_points] * self.height
+        of_points = torch.cat([*own, places], 1)
+        constant = torch.ones_like(centroids[:, :1])
+        of_voxels = torch.cat([*land.of_voxels * self.height, voxels.mean(of_points), constant], 1)
+        return Inputs(voxels.cells, of_voxels, voxels.of_point, of_points, land.heights)
 
-    def in_context(self, points: Points, encoded: Sequence[Tensor]) -> list[Tensor]:
-        """The `(N, ...)` features, from each field's encoded columns and from the points' surroundings."""
-        positions = points.positions
-        levels = column_levels(points.cells[:, :3], self.COLUMN_SIDES)
+    def contrasted(self, encoded: Sequence[Tensor], columns: Columns) -> list[Tensor]:
+        """The fields' `(N, ...)` features: as they were encoded, but the intensity against that of nearby columns."""
         parts = []
-        for field, columns in zip(self.fields, encoded, strict=True):
+        for field, values in zip(self.fields, encoded, strict=True):
             is_relative = field.name == INTENSITY and not self.is_standardised(field)
-            parts.append(contrast(columns[:, 0], levels[ALIGNMENT])[:, None] if is_relative else columns)
-        return parts + ([values[:, None] for values in self.heights(positions, levels)] if self.height else [])
-
-    def heights(self, positions: Tensor, levels: dict[int, Columns]) -> list[Tensor]:
-        """The `HEIGHT_CHANNELS` features of height, each `(N,)`."""
-        found = terrain.heights(positions, levels)
-        scaled = [_arcsinh(values * factor) / 2 for values, factor in zip(found, _HEIGHT_FACTORS, strict=True)]
-        # The last, averaged over a voxel, is its roughness.
-        return [*scaled, scaled[0].abs()]
+            parts.append(contrast(values[:, 0], columns)[:, None] if is_relative else values)
+        return parts
 
     def encoded(self, parts: list[np.ndarray], count: int) -> np.ndarray:
         """`encode` for the arrays of `read`, side by side."""
@@ -159,11 +167,6 @@ class Features:
 
     def by_field(self, columns: Tensor) -> list[Tensor]:
         return [columns[:, span] for _, span in self.spans]
-
-
-def _arcsinh(values: Tensor) -> Tensor:
-    """By its formula, since torch's own is not vectorised on a CPU."""
-    return values.square().add_(1).sqrt_().add_(values.abs()).log_().mul_(values.sign())
 
 
 def _joined(parts: list[Tensor], count: int) -> np.ndarray:

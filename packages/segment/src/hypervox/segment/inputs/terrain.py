@@ -1,91 +1,154 @@
-"""Height above the local floor, in a form that slopes and stray points do not upset.
+"""Where each point stands in the land round it, from a metre away to a hundred.
 
-The floor under a column is a plane through the lowest points of that column and the eight round it. A plane follows a
-slope exactly, where a plain minimum is wrong by the slope times the width. Every sum runs in a fixed order over
-differences of positions, so a point's heights have the same bits in any block that holds its surroundings.
+The finest features are worked out for each point, and the others for voxels and columns, which are far fewer. Those
+wider than 12 voxels go by the columns' lowest points alone, so they need few of the points beyond a block.
+Lengths are in voxels.
 """
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .columns import Columns, sum_of_nine
+from hypervox import kernels
+
+from .columns import Columns, plan_cells, sum_of_nine
 from .grid import ALIGNMENT
+from .lows import Lows, keys_of
+from .planes import fit_planes
+from .relief import drops, openings
+from .voxels import Points, Voxels
 
-# The sides of the columns, in voxels. The first tells grass from ground, and the last a roof from a yard.
-SIDES = (1, 4, 16)
-_PIT_SIDE = 2
-# How far past the widest columns the points matter.
-PIT_REACH = _PIT_SIDE
-# The levels of columns that `heights` needs, beside the finest.
-LEVELS = (_PIT_SIDE, *SIDES[1:])
-# A column's low point is a stray unless two of its neighbours' come this close to it, or lie lower. Narrower columns
-# keep their strays, each of which upsets the finest height within a voxel or two.
-_PIT_DEPTH = 2.5
-_REFITS = 2
-# Heights are often rounded to a centimetre. Their ties go by x and y, so that the points' order has no say.
-_TIE_BREAKS = (1e-5, 1e-8)
+POINT_CHANNELS = 3
+VOXEL_CHANNELS = 26
+# Of the points beyond a block's margin, only the lowest in each column of this side matters.
+CONTEXT_SIDE = 4
+# The radii of the openings, in columns of 8 and of 16. With voxels of 0.5 m, they are 12, 20, 56 and 104 m across.
+_NARROW_RADII = (1, 2)
+_WIDE_RADII = (3, 6)
+# How far past an aligned edge the lowest points matter: the widest opening there and back, and the search for pits.
+REACH = (2 * _WIDE_RADII[-1] + 2) * ALIGNMENT
+# A floor that fewer of its nine points lie on, and that is this far above the widest floor, is taken for a canopy.
+_CANOPY_SUPPORT = 5
+_CANOPY_HEIGHT = 2
 
 
-def heights(positions: Tensor, levels: dict[int, Columns]) -> list[Tensor]:
-    """float32 `(N,)` for each of `SIDES`, in voxels, and negative below the floor."""
-    x, y, z = positions.unbind(1)
-    local_x, local_y = _from_corner(x), _from_corner(y)
-    rank = z + _TIE_BREAKS[0] * local_x + _TIE_BREAKS[1] * local_y
-    local_x, local_y = local_x.float(), local_y.float()
-    # Each level keeps the lowest sound row of the one before. At first, a row is a point.
-    lows = [x, y, z]
-    is_sound = torch.ones_like(rank, dtype=torch.bool)
-    found = []
-    for side, columns in levels.items():
-        chosen = _lowest_rows(columns, torch.where(is_sound, rank, torch.inf))
-        *lows, rank, is_sound = (values.index_select(0, chosen) for values in (*lows, rank, is_sound))
-        if side == _PIT_SIDE:
-            is_level = columns.is_present & (columns.around(lows[2]) < lows[2] + _PIT_DEPTH)
-            is_sound = sum_of_nine(is_level.float())[0] >= 3  # the column itself, and two more
-        if side in SIDES:
-            level, east, north = _planes(lows, columns, is_sound)
-            at_corner = lows[2] + level - east * _from_corner(lows[0]) - north * _from_corner(lows[1])
-            above_corner = (z - columns.at_points(at_corner)).float()
-            found.append(above_corner - columns.at_points(east) * local_x - columns.at_points(north) * local_y)
+class Terrain(NamedTuple):
+    """`POINT_CHANNELS` features that are `(N,)`, `(V, ...)` features of the voxels, and `Inputs.heights`."""
+
+    of_points: list[Tensor]
+    of_voxels: list[Tensor]
+    heights: Tensor
+
+
+class _Spots(NamedTuple):
+    """Places as `Lows` has them, each with the voxel that it lies in."""
+
+    x: Tensor
+    y: Tensor
+    z: Tensor
+    voxel: Tensor | None
+
+
+class _Floor:
+    """The planes through one level of lows."""
+
+    def __init__(self, lows: Lows) -> None:
+        self.lows = lows
+        self.planes = fit_planes([*lows.offsets(), lows.rises], lows.columns.is_present.float(), lows.columns.side)
+
+    def at(self, values: Tensor, spots: _Spots) -> Tensor:
+        """The `(M, ...)` values of the column that each spot lies in."""
+        columns = self.lows.columns.of_point
+        return values.index_select(0, columns if spots.voxel is None else columns.index_select(0, spots.voxel))
+
+    def height_of(self, spots: _Spots) -> Tensor:
+        level, east, north, _ = self.planes
+        at_corner = self.lows.z + (level - east * self.lows.x - north * self.lows.y)
+        height = (spots.z - self.at(at_corner, spots)).float()
+        return height.sub_(self.at(east, spots) * spots.x).sub_(self.at(north, spots) * spots.y)
+
+    def quality(self) -> list[Tensor]:
+        """How many of its points each plane holds, and its slope."""
+        slope = (self.planes.east.square() + self.planes.north.square()).sqrt()
+        return [self.planes.support / 4, _squashed(4 * slope)]
+
+
+def terrain_of(points: Points, places: Tensor, voxels: Voxels, centroids: Tensor, context: Points) -> Terrain:
+    """`places` and `centroids` are those of the points and the voxels, from -1 to 1."""
+    columns = Columns(plan_cells(voxels.cells, 2), 2)
+    keys = columns.least_of_rows(voxels.least(keys_of(points.positions)))
+    floor2 = _Floor(Lows(columns, keys).without_pits())
+    floor4 = _Floor(floor2.lows.widened().without_pits())
+    cells = torch.cat([plan_cells(columns.cells, CONTEXT_SIDE // 2), plan_cells(context.cells, CONTEXT_SIDE)])
+    far = Lows.of_rows(Columns(cells, CONTEXT_SIDE, columns.of_point), torch.cat([keys, keys_of(context.positions)]))
+    floor8 = _Floor(far.without_pits().widened().without_pits())
+    floor16 = _Floor(floor8.lows.widened())
+
+    x, y = ((voxels.cells[:, axis + 1] % ALIGNMENT).float() + (centroids[:, axis] + 1) / 2 for axis in range(2))
+    z = points.positions[:, 2].index_select(0, voxels.first).floor_() + (centroids[:, 2] + 1) / 2
+    centres = _Spots(x, y, z, None)
+    lows = _Spots(floor2.lows.x, floor2.lows.y, floor2.lows.z, columns.first_row)
+    above2, above4, above8 = (floor.height_of(centres) for floor in (floor2, floor4, floor8))
+    above_low = (z - floor2.at(floor2.lows.z, centres)).float()
+    above16 = floor16.height_of(lows)
+    of_columns = torch.cat(
+        [
+            torch.stack([*floor2.quality(), _filled(columns), _squashed(4 * above16)], 1),
+            floor4.at(torch.stack([*floor4.quality(), _filled(floor4.lows.columns)], 1), lows),
+            *_wide_view(floor8, floor16, lows),
+        ],
+        1,
+    )
+    of_voxels = [torch.stack([_squashed(4 * height) for height in (above4, above8, above_low)], 1)]
+    of_voxels.append(floor2.at(of_columns, centres))
+
+    is_doubtful = floor4.at(floor4.planes.support, lows) < _CANOPY_SUPPORT
+    canopy = torch.where(is_doubtful, above16 - floor4.height_of(lows), 0.0)
+    above_ground = above4 + floor2.at(torch.where(canopy > _CANOPY_HEIGHT, canopy, 0.0), centres)
+    heights = voxels.at_points(above_ground - centroids[:, 2] / 2).add_(places[:, 2], alpha=0.5)
+    slopes = (floor2.at(slope, centres) for slope in (floor2.planes.east, floor2.planes.north))
+    return Terrain(_fine_heights(above2, *slopes, places, voxels, centroids), of_voxels, heights)
+
+
+def _wide_view(floor8: _Floor, floor16: _Floor, lows: _Spots) -> list[Tensor]:
+    """`(M, ...)` features that tell whether the `lows` stand on the ground, on a roof or in a pit."""
+    # One false echo would draw down every wide square that holds it.
+    supported = floor8.lows.supported().widened().supported()
+    narrow = list(openings(floor8.lows.columns, floor8.lows.z, _NARROW_RADII))
+    wide = list(openings(supported.columns, supported.z, _WIDE_RADII))
+    least = floor16.lows.columns.around(floor16.lows.z).amin(0)
+    surfaces = [floor8.at(narrow[-1][:, None], lows), floor16.at(torch.stack([*wide, least], 1), lows)]
+    found = [_squashed((lows.z[:, None] - torch.cat(surfaces, 1)).float())]
+    # A column's own low point against its opening is 0 on any even slope, unlike the heights of its other points.
+    for floor, cut in ((floor8, floor8.lows.z - narrow[0]), (floor16, supported.z - wide[-1])):
+        down, up = map(_squashed, drops(floor.lows))
+        steps = [sum_of_nine(down)[0] / 8, sum_of_nine(up)[0] / 8, down[1:].amin(0)]
+        found.append(floor.at(torch.stack([*floor.quality(), _squashed(2 * cut.float()), *steps], 1), lows))
     return found
 
 
-def _from_corner(axis: Tensor) -> Tensor:
-    """Map coordinates as distances from the corner of their widest column, which float32 can hold."""
-    return axis - (axis / ALIGNMENT).floor_().mul_(ALIGNMENT)
+def _fine_heights(
+    above: Tensor, east: Tensor, north: Tensor, places: Tensor, voxels: Voxels, centroids: Tensor
+) -> list[Tensor]:
+    """The points' features, from each centroid's height `above` the finest floor, and that floor's slopes."""
+    at_centre = 2 * above - (centroids[:, 2] - east * centroids[:, 0] - north * centroids[:, 1])
+    doubled = voxels.at_points(at_centre).add_(places[:, 2])
+    doubled = doubled.sub_(voxels.at_points(east).mul_(places[:, 0])).sub_(voxels.at_points(north).mul_(places[:, 1]))
+    # The least in a column of one voxel tells grass from the ground under it.
+    _, _, column = kernels.unique(voxels.cells[:, :3].contiguous())
+    least = voxels.least(doubled)
+    least = least.scatter_reduce(0, column, least, "amin", include_self=False).index_select(0, column)
+    over_least = (doubled - voxels.at_points(least)).mul_(8).add_(1).log_().div_(2)
+    size = doubled.abs().mul_(8).add_(1).log_().div_(2)  # averaged over a voxel, this is its roughness
+    return [size * doubled.sign(), size, over_least]
 
 
-def _lowest_rows(columns: Columns, rank: Tensor) -> Tensor:
-    """The row of least rank in each column, and the last such in a tie."""
-    is_lowest = rank <= columns.least_of_rows(rank).index_select(0, columns.of_row)
-    negated_rows = torch.arange(0, -rank.shape[0], -1, device=rank.device).double()
-    return -columns.least_of_rows(torch.where(is_lowest, negated_rows, 0)).long()
+def _filled(columns: Columns) -> Tensor:
+    """How many of the nine columns hold points, which tells how dense the scan is."""
+    return sum_of_nine(columns.is_present.float())[0] / 4
 
 
-def _planes(lows: list[Tensor], columns: Columns, is_sound: Tensor) -> list[Tensor]:
-    """Each column's plane by weighted least squares: its height over the column's low point, and its two slopes."""
-    x, y, z = (columns.around(axis).sub_(axis).float() for axis in lows)
-    present = columns.around(is_sound.float()).mul_(columns.is_present)
-    # Where nothing is sound, the column's own point is all there is.
-    present = torch.cat([present[:1] + (sum_of_nine(present) == 0), present[1:]])
-    tolerance = 0.1 + 0.05 * columns.side
-    stiffness = 0.01 * columns.side**2  # keeps the plane level across a single row of points
-    weights = present
-    for refit in range(_REFITS + 1):
-        total = sum_of_nine(weights)
-        weighted_x, weighted_y = weights * x, weights * y
-        mean_x, mean_y, mean_z = (sum_of_nine(values) / total for values in (weighted_x, weighted_y, weights * z))
-        # Variances and covariances.
-        xx = sum_of_nine(weighted_x * x) / total - mean_x * mean_x + stiffness
-        yy = sum_of_nine(weighted_y * y) / total - mean_y * mean_y + stiffness
-        xy = sum_of_nine(weighted_x * y) / total - mean_x * mean_y
-        xz = sum_of_nine(weighted_x.mul_(z)) / total - mean_x * mean_z
-        yz = sum_of_nine(weighted_y.mul_(z)) / total - mean_y * mean_z
-        determinant = xx * yy - xy * xy
-        east = (xz * yy - yz * xy) / determinant
-        north = (yz * xx - xz * xy) / determinant
-        level = mean_z - east * mean_x - north * mean_y
-        if refit < _REFITS:  # what stands above the plane is roof or crown, and counts for less next time
-            above = (z - level).sub_(east * x).sub_(north * y).clamp_(0.0, 1e6).div_(tolerance)
-            weights = present / above.square_().add_(1)
-    return [level[0], east[0], north[0]]
+def _squashed(values: Tensor) -> Tensor:
+    """A logarithm with a sign, which resolves a kerb and still holds a tower."""
+    return values.abs().add_(1).log_().mul_(values.sign()).div_(2)

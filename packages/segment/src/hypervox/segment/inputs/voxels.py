@@ -44,7 +44,9 @@ def on_one_grid(*groups: Sequence[np.ndarray], device: torch.device | str = "cpu
 
 
 def stacked(samples: Sequence[np.ndarray]) -> Tensor:
-    """A `(N, C)` copy with each column contiguous. Torch cannot take the strides of a record's field as they are."""
+    """`(N, C)`, with each column contiguous. Torch cannot take the strides of a record's field as they are."""
+    if len(samples) == 1 and samples[0].flags.f_contiguous and samples[0].flags.writeable and len(samples[0]) > 1:
+        return torch.from_numpy(samples[0])
     result = np.empty((sum(map(len, samples)), samples[0].shape[1]), samples[0].dtype, order="F")
     return torch.from_numpy(np.concatenate(samples, out=result))
 
@@ -62,6 +64,14 @@ class Voxels:
         found, self.first, self.of_point = kernels.unique(points.cells)
         self.cells = found.cells
         self._segments = kernels.segments(self.of_point.int(), self.cells.shape[0])
+
+    def at_points(self, values: Tensor) -> Tensor:
+        """`(V,)` to `(N,)`: the value of each point's voxel."""
+        return values.index_select(0, self.of_point)
+
+    def least(self, values: Tensor) -> Tensor:
+        """`(N,)` to `(V,)`."""
+        return values.new_full(self.cells.shape[:1], torch.inf).scatter_reduce(0, self.of_point, values, "amin")
 
     def mean(self, values: Tensor) -> Tensor:
         """`(N, C)` to `(V, C)`, with the same bits on every run."""
@@ -85,11 +95,3 @@ class Inputs(NamedTuple):
     voxel_of_point: Tensor
     points: Tensor
     heights: Tensor
-
-
-def averaged(points: Points, features: Sequence[Tensor]) -> Inputs:
-    """The inputs of points with these `(N, ...)` features, where each voxel has the mean of its points'."""
-    voxels = Voxels(points)
-    own = torch.cat([*features, points.places()], 1)
-    means = torch.nn.functional.pad(voxels.mean(own.double()).float(), (0, 1), value=1.0)
-    return Inputs(voxels.cells, means, voxels.of_point, own, torch.zeros_like(own[:, 0]))

@@ -9,17 +9,24 @@ import torch
 
 from hypervox import io
 
-from .._networks import PointSegmenter, Segmenter
+from .._networks import PointHead, PointSegmenter, Segmenter, build_network
 from ..data.classes import IGNORED, Classes
 from ..data.units import ScanUnits
 from ..inputs.features import Features
 from ..inputs.voxels import Inputs
 from ..training import augmentation
-from ..training.patches import Patches
+from ..training.lessons import Roles, with_hall
+from ..training.patches import Patches, Sample
 from ..training.settings import Settings
 
 # The share of crops that are centred on a class drawn evenly, however rare it is.
 _AIMED = 0.5
+# The shares of crops that are thinned to as little as `_SPARSE_SHARE` of their points, and to less.
+_THINNED = 0.35
+_VERY_SPARSE = 0.04
+_SPARSE_SHARE = 0.1
+# The share of crops that are also made into a hall.
+_HALLS = 0.3
 
 
 class Examples(Protocol):
@@ -31,6 +38,7 @@ class Examples(Protocol):
     labelled_voxels: np.ndarray
     class_of_kind: np.ndarray
     weights: np.ndarray
+    roles: Roles
 
 
 class Crop(NamedTuple):
@@ -51,15 +59,18 @@ class Recipe:
     subclass that keeps the old one.
     """
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     features: ClassVar[type[Features]] = Features
     # The entries that this version's files lack, with the values that stand for them.
     absent: ClassVar[Mapping[str, tuple[()] | None]] = {}
     # What the labeller's `join="auto"` means.
     automatic_join: ClassVar[str] = "auto"
+    # Whether a class that has the codes 3, 4 and 5 is written as each of them, by the height above the ground.
+    tells_vegetation_by_height: ClassVar[bool] = True
 
-    def network(self, architecture: str, channels: int, classes: int) -> Segmenter:
-        return PointSegmenter(architecture, channels, classes)
+    def network(self, architecture: str, features: Features, classes: int) -> Segmenter:
+        backbone = build_network(architecture, features.channels, PointHead.WIDTH)
+        return PointSegmenter(backbone, features.point_channels, classes)
 
     def unseen(self, classes: Classes, cloud: io.PointCloud) -> np.ndarray:
         """Which points the network is not shown."""
@@ -76,13 +87,31 @@ class Recipe:
         return encoded
 
     def crops(self, data: Examples, settings: Settings, randoms: Sequence[np.random.Generator]) -> list[Crop]:
-        """A crop for each generator, which alone decides it."""
+        """A crop or two for each generator, which alone decides them."""
         if not randoms:
             return []
-        positions, encoded, kinds = zip(*(_drawn(data, settings, random) for random in randoms), strict=True)
-        inputs = data.features.of_samples(positions, encoded, [part[:0] for part in positions])
-        samples = by_sample(inputs, [len(part) for part in positions])
-        return [_scored(data, *sample) for sample in zip(samples, kinds, randoms, strict=True)]
+        drawn = [(sample, random) for random in randoms for sample in self.samples(data, settings, random)]
+        samples, randoms = zip(*drawn, strict=True)
+        positions, encoded, kinds, context = zip(*samples, strict=True)
+        inputs = data.features.of_samples(positions, encoded, context)
+        parts = by_sample(inputs, [len(part) for part in positions])
+        return [_scored(data, *sample) for sample in zip(parts, kinds, randoms, strict=True)]
+
+    def samples(self, data: Examples, settings: Settings, random: np.random.Generator) -> list[Sample]:
+        """A crop's points as the network is to see them, and at times a hall that is made of them."""
+        scan, aim = drawn_scan(data, random)
+        if not settings.augment:
+            return [scan.crop(settings.crop_voxels, random, aim)]
+        share = _SPARSE_SHARE ** random.random() if random.random() < _THINNED else 1
+        voxels = settings.crop_voxels
+        if random.random() < _VERY_SPARSE:  # a larger crop, so that there is still something to see
+            share = _SPARSE_SHARE ** random.uniform(1, 2.5)
+            voxels = round(voxels / _SPARSE_SHARE)
+        crop = scan.crop(voxels, random, aim)
+        samples = [augmentation.augmented(crop, share, data.features, data.roles, random)]
+        if random.random() < _HALLS and (hall := with_hall(crop, data.roles, random)):
+            samples.append(augmentation.augmented(hall, share, data.features, data.roles, random, hilly=False))
+        return samples
 
     def loss(self, cross_entropy: torch.Tensor, soft_iou_loss: torch.Tensor) -> torch.Tensor:
         return cross_entropy + soft_iou_loss
@@ -93,15 +122,11 @@ class Recipe:
         return [parameter for parameter in network.parameters() if parameter.dim() == 3 or parameter in matrices]
 
 
-def _drawn(data: Examples, settings: Settings, random: np.random.Generator) -> Sequence[np.ndarray]:
-    """The positions, encoded fields and kinds of a crop's points."""
+def drawn_scan(data: Examples, random: np.random.Generator) -> tuple[Patches, int | None]:
+    """The scan to crop, and perhaps the class to centre the crop on."""
     aim = int(random.choice(np.flatnonzero(data.sizes.any(0)))) if random.random() < _AIMED else None
     sizes = data.labelled_voxels if aim is None else data.sizes[:, aim]
-    scan = data.scans[random.choice(len(sizes), p=sizes / sizes.sum())]
-    positions, encoded, kinds = scan.crop(settings.crop_voxels, random, aim)
-    if settings.augment:
-        return augmentation.augmented(positions, encoded, kinds, data.features, random)
-    return positions, encoded, kinds
+    return data.scans[random.choice(len(sizes), p=sizes / sizes.sum())], aim
 
 
 def by_sample(inputs: Inputs, sizes: Sequence[int]) -> Iterator[list[np.ndarray]]:

@@ -1,7 +1,7 @@
 """The recipe of version 1 checkpoints, which label, resume and are fine-tuned as they were made."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
@@ -15,10 +15,11 @@ from ..data.classes import IGNORED, Classes
 from ..data.units import ScanUnits
 from ..inputs.columns import Columns
 from ..inputs.features import Features, Field
-from ..inputs.voxels import averaged, on_one_grid, stacked
+from ..inputs.voxels import on_one_grid, stacked
 from ..training import augmentation
 from ..training.settings import Settings
-from .current import Crop, Examples, Recipe, by_sample
+from .current import Crop, Examples, by_sample
+from .version2 import NearFeatures, Version2, averaged
 
 # The sides, in voxels, of the columns in which low points are sought.
 SIDES = (2, 8, 16)
@@ -37,10 +38,10 @@ def heights_above_lowest(positions: Tensor, levels: dict[int, Columns]) -> list[
     return found
 
 
-class PlainFeatures(Features):
+class PlainFeatures(NearFeatures):
     """Every field is standardised, and heights are above a plain minimum."""
 
-    HEIGHT_CHANNELS = len(SIDES)
+    POINT_HEIGHTS = len(SIDES)
     COLUMN_SIDES = SIDES
 
     def is_standardised(self, field: Field) -> bool:
@@ -67,7 +68,7 @@ class VoxelSegmenter(Segmenter):
         return self.backbone
 
 
-class Version1(Recipe):
+class Version1(Version2):
     """It sees every point, converts no units, and learns by plain cross-entropy and AdamW from crops that only turn."""
 
     version = 1
@@ -75,8 +76,10 @@ class Version1(Recipe):
     absent: ClassVar[Mapping[str, tuple[()] | None]] = {"rest": None, "unit": None, "spacing": None, "optional": ()}
     automatic_join = "never"
 
-    def network(self, architecture: str, channels: int, classes: int) -> Segmenter:
-        return VoxelSegmenter(build_network(architecture, channels, classes, _SMALL_WIDTHS))
+    def network(self, architecture: str, features: Features, classes: int) -> Segmenter:
+        return VoxelSegmenter(
+            build_network(architecture, features.channels, classes, _SMALL_WIDTHS, concatenating=True)
+        )
 
     def unseen(self, classes: Classes, cloud: io.PointCloud) -> np.ndarray:
         return np.zeros(len(cloud), bool)
@@ -91,7 +94,7 @@ class Version1(Recipe):
 
     def prepared(self, features: Features, positions: np.ndarray, encoded: np.ndarray) -> np.ndarray:
         (points,) = on_one_grid([positions])
-        parts = features.in_context(points, features.by_field(stacked([encoded])))
+        parts = cast(PlainFeatures, features).in_context(points, features.by_field(stacked([encoded])))
         return torch.cat([torch.empty(len(positions), 0), *parts], 1).numpy()
 
     def crops(self, data: Examples, settings: Settings, randoms: Sequence[np.random.Generator]) -> list[Crop]:
@@ -99,7 +102,7 @@ class Version1(Recipe):
 
     def _crop(self, data: Examples, settings: Settings, random: np.random.Generator) -> Crop:
         scan = data.scans[random.choice(len(data.scans), p=data.labelled_voxels / data.labelled_voxels.sum())]
-        positions, features, kinds = scan.crop(settings.crop_voxels, random)
+        positions, features, kinds, _ = scan.crop(settings.crop_voxels, random)
         if settings.augment:
             positions = augmentation.moved(positions, random)
             augmentation.shift(features[:, : data.features.field_channels], random)

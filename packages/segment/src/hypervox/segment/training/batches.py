@@ -45,5 +45,7 @@ class Batches(torch.utils.data.Dataset):
     def _nothing(self) -> Crop:
         channels = self.data.features.channels
         classes = self.data.sizes.shape[1]
-        features, points, votes = (np.empty((0, width), np.float32) for width in (channels, channels - 1, classes))
+        features, points, votes = (
+            np.empty((0, width), np.float32) for width in (channels, self.data.features.point_channels, classes)
+        )
         return Crop(np.empty((0, 3), np.int32), features, np.empty(0, np.int64), points, votes, np.empty(0, np.float32))

@@ -8,7 +8,7 @@ import numpy as np
 from hypervox import io
 
 from .._messages import naming, progress_bar
-from ..data.classes import MAX_CLASSES, Classes, codes_of, withheld
+from ..data.classes import LAS_FIELD, MAX_CLASSES, NEVER_CLASSIFIED, Classes, codes_of, withheld
 from ..data.scans import LABEL_FIELDS, Scan, selection
 from ..data.units import units_of
 from ..inputs.features import Features, Field
@@ -56,6 +56,8 @@ class Census:
         return self
 
     def each_code(self) -> Classes:
+        if not self.codes:
+            raise ValueError(f"no training point has a label in its {self.label_field!r}: they were never classified")
         if len(self.codes) > MAX_CLASSES:
             raise ValueError(f"there must be 2 to {MAX_CLASSES} classes in {self.label_field!r}, but it has more codes")
         return Classes.of(str(self.label_field), {str(code): code for code in sorted(self.codes)})
@@ -87,7 +89,10 @@ class Census:
             start = start + len(cloud)
             self.points = self.points + len(codes)
             if len(self.codes) <= MAX_CLASSES:
-                self.codes.update(map(int, np.unique(codes[~np.isnan(codes)])[: MAX_CLASSES + 1]))
+                is_label = ~np.isnan(codes)
+                if cloud.header is not None and self.label_field == LAS_FIELD:  # elsewhere, 0 may be a real class
+                    is_label &= codes != NEVER_CLASSIFIED
+                self.codes.update(map(int, np.unique(codes[is_label])[: MAX_CLASSES + 1]))
             for name in self._names_in(cloud) if len(codes) else ():
                 columns = columns_of(cloud, name, rows)
                 moments = self._moments.setdefault(name, _Moments(columns.shape[1]))

@@ -39,7 +39,7 @@ def new_model(wishes: Wishes, scans: Sequence[Scan], progress: bool) -> Model:
     classes = Classes.of(str(census.label_field), wishes.classes, wishes.rest) if wishes.classes else census.each_code()
     features = census.features()
     architecture = wishes.architecture or SMALL
-    network = Recipe().network(architecture, features.channels, len(classes))
+    network = Recipe().network(architecture, features, len(classes))
     return Model(architecture, wishes.voxel_size, features, classes, network, census.unit)
 
 
@@ -53,7 +53,7 @@ def model_to_tune(start: Model, wishes: Wishes, scans: Sequence[Scan], progress:
     old = start.classes
     if classes.field in start.features.names:
         raise ValueError(f"{classes.field!r} is one of the model's features, so it cannot hold the labels too")
-    network = start.recipe.network(start.architecture, start.features.channels, len(classes))
+    network = start.recipe.network(start.architecture, start.features, len(classes))
     weights = start.network.state_dict()
     shapes = network.state_dict()
     fresh = copy.deepcopy(network.class_weights())

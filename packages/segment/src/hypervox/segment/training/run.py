@@ -218,6 +218,8 @@ def _steps(
 def _announce(model: Model, data: TrainingSet, resume: bool, tell: Callable[[str], object]) -> None:
     sizes = dict(zip(model.classes.names, data.sizes.sum(0).tolist(), strict=True))
     tell(f"points by {model.classes.field}: {', '.join(f'{name} {size:,}' for name, size in sizes.items())}")
+    if data.never_classified:
+        tell(f"{data.never_classified:,} points have the code 0, never classified: they are seen but not learnt")
     tell(f"features: {', '.join(model.features.names) or 'none'}")
     if resume:
         tell(f"resuming after step {model.step}" if model.step else "no checkpoint yet: starting afresh")

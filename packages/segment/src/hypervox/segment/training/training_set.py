@@ -12,6 +12,7 @@ from ..data.scans import Scan, selection
 from ..data.spill import Scratch
 from ..data.units import Footprint, check_spacing, units_of
 from ..inputs.grid import in_voxels
+from .lessons import Roles
 from .patches import Patches
 
 # Against the commonest, so that a handful of mislabelled points cannot take over.
@@ -28,7 +29,9 @@ class TrainingSet:
     def __init__(self, scans: Sequence[Scan], model: Model, scratch: Scratch, progress: bool = False) -> None:
         self.recipe = model.recipe
         self.features = model.features
+        self.roles = Roles.of(model.classes)
         self.checksum = 0
+        self.never_classified = 0
         self.class_of_kind = np.array([*(n for n, codes in enumerate(model.classes.codes) for _ in codes), IGNORED])
         self._kind_sizes = np.zeros(len(self.class_of_kind) - 1, np.int64)
         self.scans: list[Patches] = []
@@ -40,21 +43,29 @@ class TrainingSet:
                     self._add(scan, model, scratch)
                 bar.update()
         if not self.scans:
-            raise ValueError(f"no training point has any of the listed codes in its {model.classes.field!r}")
+            raw = f"; {self.never_classified:,} have the code 0, never classified" if self.never_classified else ""
+            raise ValueError(f"no training point has any of the listed codes in its {model.classes.field!r}{raw}")
         self.weights = _weights(self._kind_sizes, self.class_of_kind[:-1])
         self.sizes = np.array(self._sizes)
         self.labelled_voxels = np.array([scan.labelled_voxels for scan in self.scans])
         self.spacing = (min(self._spacings), max(self._spacings)) if self._spacings else None
 
     def _add(self, scan: Scan, model: Model, scratch: Scratch) -> None:
-        positions, kinds, *columns = (np.concatenate(parts) for parts in zip(*_chunks(scan, model), strict=True))
+        positions, kinds, is_unlabelled, *columns = (
+            np.concatenate(parts) for parts in zip(*_chunks(scan, model), strict=True)
+        )
         labels = self.class_of_kind.astype(np.int16)[kinds]
+        self.never_classified += int(is_unlabelled.sum())
         if (labels == IGNORED).all():
             return
         for array in (positions, labels, *columns):
             self.checksum = zlib.crc32(np.ascontiguousarray(array).data, self.checksum)
+        # After the checksum, which a run that is resumed has stored.
+        labels[is_unlabelled] = kinds[is_unlabelled] = IGNORED
+        if (labels == IGNORED).all():
+            return
         features = self.recipe.prepared(self.features, positions, self.features.encoded(columns, len(labels)))
-        self.scans.append(Patches(scratch, positions, features, labels, kinds))
+        self.scans.append(Patches(scratch, positions, features, labels, kinds, self.features.context_rows(positions)))
         self._kind_sizes += np.bincount(kinds[kinds != IGNORED], minlength=len(self._kind_sizes))
         self._sizes.append(np.bincount(labels[labels != IGNORED], minlength=len(model.classes)))
         footprint = Footprint()
@@ -79,7 +90,7 @@ def _weights(sizes: np.ndarray, class_of_kind: np.ndarray) -> np.ndarray:
 
 
 def _chunks(scan: Scan, model: Model) -> list[list[np.ndarray]]:
-    """For each chunk: the positions, the kinds and each field's columns, of the points that take part."""
+    """For each chunk's points that take part: positions, kinds, whether never classified, and each field's columns."""
     chunks = []
     start = 0
     for cloud in scan.chunks():
@@ -90,5 +101,12 @@ def _chunks(scan: Scan, model: Model) -> list[list[np.ndarray]]:
         start += len(cloud)
         kinds = kinds_of(model.classes, codes_of(cloud, model.classes.field)[rows])
         positions = in_voxels(cloud.xyz[rows], edges)
-        chunks.append([positions, kinds, *(model.features.read(cloud, rows) if len(cloud) else ())])
+        chunks.append(
+            [
+                positions,
+                kinds,
+                model.classes.unlabelled(cloud)[rows],
+                *(model.features.read(cloud, rows) if len(cloud) else ()),
+            ]
+        )
     return chunks
