@@ -56,12 +56,12 @@ def test_settings(change):
 
 
 def test_defaults_are_pointcepts():
-    weights = random_weights([(width, 3) for width in (4, 8, 8, 16, 32)], [(width, 1) for width in (8, 4, 8, 16)])
+    weights = random_weights([(width, 4) for width in (4, 8, 8, 16, 32)], [(width, 1) for width in (8, 4, 8, 16)])
     heads = {"enc_num_head": (2, 4, 8, 16, 32), "dec_num_head": (4, 4, 8, 16)}
-    oracle = Oracle(weights, order=("z", "z-trans"), enc_patch_size=(48,) * 5, **heads)
-    with pytest.warns(UserWarning, match="enc_patch_size=48"):
-        network = load(weights)
-    assert_gives(network, scan(), oracle(*scan()))
+    orders = ("z", "z-trans", "hilbert", "hilbert-trans")
+    inputs = kit.scan(1100, extent=(20, 20, 8), samples=1)
+    oracle = Oracle(weights, order=orders, enc_patch_size=(1024,) * 5, **heads)
+    assert_gives(load(weights), inputs, oracle(*inputs))
 
 
 def test_levels_without_blocks_and_attention_without_bias():

@@ -59,7 +59,7 @@ class PointTransformerV3(nn.Module):
             state_dict: The weights, or a whole checkpoint. They are copied.
             **config: Arguments of `PT-v3m1`, such as the whole `backbone` of a configuration. The weights do not tell
                 `order`, `stride`, `enc_num_head`, `dec_num_head`, `enc_patch_size` or `enable_flash`. These default to
-                what `PT-v3m1` does, but most checkpoints were trained with four orders and patches of 1,024.
+                those of Pointcept's configurations, which have four orders and patches of 1,024.
                 For weights with PDNorm, `condition` names the data set whose norms to use.
         """
         return loading.load(state_dict, config)

@@ -15,7 +15,7 @@ ORDERS: dict[str, tuple[Curve, list[int]]] = {
     "hilbert-trans": ("hilbert", [0, 2, 1, 3]),
 }
 _DEFAULT_HEADS = {"enc": (2, 4, 8, 16, 32), "dec": (4, 4, 8, 16)}
-_DEFAULT_PATCH_SIZE = 48
+_DEFAULT_PATCH_SIZE = 1024
 
 PerLevel = int | Sequence[int]
 
@@ -47,9 +47,9 @@ def _per_level(value: PerLevel, levels: int, name: str) -> tuple[int, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Arguments of `PT-v3m1`, with its names and its defaults."""
+    """Arguments of `PT-v3m1`, with its names, and the defaults that its published checkpoints were trained with."""
 
-    order: str | Sequence[str] = ("z", "z-trans")
+    order: str | Sequence[str] = tuple(ORDERS)
     stride: PerLevel = 2
     enc_num_head: PerLevel | None = None
     dec_num_head: PerLevel | None = None

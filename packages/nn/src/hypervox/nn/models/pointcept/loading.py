@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import statistics
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -37,10 +36,6 @@ _FIXED = {
 }
 # Arguments that change only Pointcept's rounding, or that every block's weights tell.
 _IGNORED = ("upcast_attention", "upcast_softmax", "mlp_ratio", "qkv_bias", "pdnorm_bn", "pdnorm_ln")
-_ASSUMED = (
-    "weights do not tell their orders or patch size, so these are PT-v3m1's defaults: order=('z', 'z-trans') and "
-    "enc_patch_size=48. Pointcept's own configurations train with others: pass the arguments of yours"
-)
 
 Weights = dict[str, Tensor]
 
@@ -176,6 +171,4 @@ def load(checkpoint: Mapping[str, object], config: Mapping[str, object]) -> Poin
     _check_fit(weights, views)
     for name, view in views.items():
         view.copy_(weights[name].detach() if name in weights else torch.tensor(0))
-    if not config.keys() & {"order", "enc_patch_size"}:
-        warnings.warn(_ASSUMED, stacklevel=3)
     return network.eval()
