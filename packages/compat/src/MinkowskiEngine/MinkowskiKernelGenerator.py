@@ -67,6 +67,8 @@ def convert_region_type(
     """`KernelGenerator.get_kernel`: a hybrid kernel becomes a custom one. Offsets count in cells, unscaled."""
     if not center and region_type == RegionType.HYBRID:
         raise ValueError("a hybrid kernel is always centred; give a custom kernel's offsets for any other placing")
-    shape = KernelGenerator(kernel_size, 1, dilation, False, region_type, region_offset, False, axis_types, dimension)
+    region = nn.RegionType(region_type)
+    axes = None if axis_types is None else [nn.RegionType(kind) for kind in axis_types]
+    shape = KernelGenerator(kernel_size, 1, dilation, False, region, region_offset, False, axes, dimension)
     kind, offsets, volume = shape.get_kernel(tensor_stride)
     return RegionType(kind), offsets, volume

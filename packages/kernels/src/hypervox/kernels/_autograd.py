@@ -66,7 +66,7 @@ class Derivatives(NamedTuple):
             self.save(ctx, output, *inputs)
             return output
 
-        def backward(ctx: Context, gradient: Tensor | None, *others: Tensor | None) -> OptionalTensors:
+        def backward(ctx: Context, gradient: Any, *others: Tensor | None) -> OptionalTensors:
             is_reached = gradient is not None or any(other is not None for other in others)
             found = self.backward(ctx, gradient) if is_reached else ()
             return found + (None,) * (len(ctx.needs_input_grad) - len(found))

@@ -128,7 +128,8 @@ make_wrapper_subclass = Tensor._make_wrapper_subclass  # (class, shape, dtype=, 
 without_subclass_overrides = torch._C.DisableTorchFunctionSubclass  # A context that skips `__torch_function__`.
 forbid_data_pointer = torch._C._set_throw_on_mutable_data_ptr  # (tensor): C++ that asks for its memory gets an error.
 lazy_clone = torch._lazy_clone  # (tensor): a RuntimeError unless torch's own allocator made its storage.
-is_copy_on_write = torch._C._is_cow_tensor  # (tensor): true from `lazy_clone` until anything may have written to it.
+# (tensor): true from `lazy_clone` until anything may have written to it.
+is_copy_on_write = torch._C._is_cow_tensor  # type: ignore[attr-defined]
 
 
 def edit_count(tensor: Tensor) -> int | None:
@@ -141,7 +142,7 @@ def edit_count(tensor: Tensor) -> int | None:
 
 # Autograd.
 
-SingleLevelFunction = torch.autograd.function._SingleLevelFunction  # The one kind that may run in the dispatcher.
+SingleLevelFunction: Any = torch.autograd.function._SingleLevelFunction  # The one kind that may run in the dispatcher.
 allow_single_level_functions = utils.enable_single_level_autograd_function  # They need it inside `torch.func`.
 current_backward_pass = torch._C._current_graph_task_id  # A number for the running backward pass, or -1.
 after_backward_pass = torch.autograd.Variable._execution_engine.queue_callback  # (function to call as that ends)

@@ -67,7 +67,7 @@ def _options(call: Attention) -> dict[str, int]:
 def _prepared(call: Attention) -> _Launch:
     options = _options(call)
     features = [_readable(rows, options["CHANNELS"]) for rows in (call.query, call.key, call.value)]
-    arguments = (
+    arguments: tuple[Tensor | float, ...] = (
         *features,
         packed(call.starts),
         packed(call.ends),

@@ -335,13 +335,13 @@ class TensorBase(RowArithmetic):
         self._F = operation(self._F, other)
         return self
 
-    def __iadd__(self: Self, other: Any) -> Self:
+    def __iadd__(self: Self, other: Any) -> Self:  # type: ignore[misc]
         return self._update(operator.iadd, other)
 
-    def __isub__(self: Self, other: Any) -> Self:
+    def __isub__(self: Self, other: Any) -> Self:  # type: ignore[misc]
         return self._update(operator.isub, other)
 
-    def __imul__(self: Self, other: Any) -> Self:
+    def __imul__(self: Self, other: Any) -> Self:  # type: ignore[misc]
         return self._update(operator.imul, other)
 
     def __neg__(self: Self) -> Self:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -66,7 +66,7 @@ class Sites:
     def derived(self, name: Hashable, build: Callable[[], _Set]) -> _Set:
         """`cached` for a set, which then descends from this one. It is the same set with gradients and without."""
         found = self._derived(self._cache.own, name, build)
-        return self if found is None else found
+        return cast(_Set, self if found is None else found)
 
     def _derived(self, sets: dict[Any, Any], name: Hashable, build: Callable[[], Sites]) -> Any:
         if name not in sets:

@@ -10,7 +10,7 @@ from .nodes import INT32, INT64, Value, arange, cast, constant, full, length, op
 _TILE = 64
 # onnxscript logs an error for any other way to write this.
 _Real = TypeVar("_Real", bound=Union[onnx_types.FLOAT, onnx_types.DOUBLE])  # noqa: UP007
-_Bounds = onnx_types.INT32[...]
+_Bounds = onnx_types.INT32[...]  # type: ignore[misc, type-arg]
 
 
 @script(default_opset=op)

@@ -7,7 +7,8 @@ it already takes to be true.
 """
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import onnx_ir as ir
 import sympy
@@ -50,13 +51,17 @@ def _translate_size(values: Value, axis: int) -> Value:
 
 _REQUIRE = torch.ops.hypervox_onnx.require.default
 _SIZE = torch.ops.hypervox_onnx.size.default
-TRANSLATIONS = {_REQUIRE: _translate_require, _SIZE: _translate_size}
+TRANSLATIONS: dict[Any, Callable[..., object]] = {_REQUIRE: _translate_require, _SIZE: _translate_size}
 
 # Python's own operators take tensors as they take sizes. These functions do not.
-_ON_TENSORS = {torch.sym_max: torch.maximum, torch.sym_min: torch.minimum, torch.sym_not: torch.logical_not}
+_ON_TENSORS: dict[object, Any] = {
+    torch.sym_max: torch.maximum,
+    torch.sym_min: torch.minimum,
+    torch.sym_not: torch.logical_not,
+}
 
 
-def _as_tensor(graph: Graph, term: int | Node) -> Node:
+def _as_tensor(graph: Graph, term: Any) -> Node:
     """Nodes that compute a function of sizes as a tensor."""
     if not isinstance(term, Node):
         return graph.call_function(aten.scalar_tensor.default, (term,), {"dtype": torch.tensor(term).dtype})
@@ -111,7 +116,7 @@ def _is_trivial(condition: bool | Node) -> bool:
     if not isinstance(condition, Node):
         return condition
     size, bound = condition.args if condition.target is operator.ge else (None, None)
-    return bound == 0 and isinstance(size, Node) and size.target is aten.sym_size.int
+    return bool(bound == 0) and isinstance(size, Node) and size.target is aten.sym_size.int
 
 
 def _on_data(graph: Graph) -> Iterator[tuple[Node, str]]:

@@ -8,14 +8,14 @@ from onnxscript import onnx_types, script
 from .nodes import BOOL, DOUBLE, INT64, Value, at, constant, flat, full, length, op, shape_of
 from .sets import sort_order
 
-_Whole = onnx_types.INT64[...]
+_Whole = onnx_types.INT64[...]  # type: ignore[misc, type-arg]
 _POWERS = 2 ** np.arange(32)
 
 
 @script(default_opset=op)
 def _mirror_and_swap(steps: _Whole, count: _Whole, bit_of_turn: _Whole, axis_of_turn: _Whole, axes: _Whole) -> _Whole:
     """The first half of Skilling's method, in `count` turns. `axes` is the column of the axes' numbers."""
-    for turn in range(count):
+    for turn in range(count):  # type: ignore[call-overload]
         bit = op.Gather(bit_of_turn, turn)
         axis = op.Gather(axis_of_turn, turn)
         own = op.Gather(steps, axis)
@@ -28,7 +28,7 @@ def _mirror_and_swap(steps: _Whole, count: _Whole, bit_of_turn: _Whole, axis_of_
 
 @script(default_opset=op)
 def _interleave(words: _Whole, steps: _Whole, bits: _Whole, powers: _Whole, worths: _Whole) -> _Whole:
-    for level in range(bits):
+    for level in range(bits):  # type: ignore[call-overload]
         digits = op.Cast(op.Cast(op.BitwiseAnd(steps, op.Gather(powers, level)), to=BOOL), to=INT64)
         words = words + op.MatMul(op.Gather(worths, level), digits)
     return words

@@ -91,7 +91,7 @@ def trace(module: nn.Module, inputs: tuple[Tensor, ...], dynamic_shapes: Any) ->
     free_rows = torch.export.ShapesCollection()
     for tensor in inputs:
         free_rows[tensor] = {0: Dim.AUTO} if tensor.dim() else None
-    shapes = free_rows if dynamic_shapes is None else dynamic_shapes
+    shapes: Any = free_rows if dynamic_shapes is None else dynamic_shapes
     with torch.no_grad():
         names = _output_names(copy(*(tensor.clone() for tensor in inputs)))  # Eager errors are the clearest.
         try:

@@ -1,6 +1,7 @@
 """An exported program as an ONNX model, by torch's exporter with a translation for each of our operators."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import onnx_ir as ir
 import torch
@@ -15,7 +16,7 @@ from .repairs import repair
 
 _OURS = torch.ops.hypervox
 _TORCHS = torch.ops.aten
-TRANSLATIONS: dict[object, Callable[..., object]] = {
+TRANSLATIONS: dict[Any, Callable[..., object]] = {
     _OURS.attention.default: attention.attention,
     _OURS.convolution.default: convolution.convolution,
     _OURS.curve_order.default: curves.curve_order,
