@@ -95,9 +95,9 @@ bool agrees_in_int8(const Shape& s, bool variant) {
   const std::vector<float> one(s.out, 1), four(s.out, 4), eight(s.out, 8), inverse_scale(s.out, 1.0f / 128);
   std::vector<float> floats(sums.size());
   std::vector<uint8_t> codes(sums.size());
-  const Epilogue plain{one.data(), four.data(), nullptr, nullptr, false, nullptr, nullptr, floats.data(), s.out};
-  const Epilogue coded{one.data(),           four.data(), residual.data(), eight.data(), true,
-                       inverse_scale.data(), four.data(), codes.data(),    s.out};
+  const int8::Epilogue plain{one.data(), four.data(), nullptr, nullptr, false, nullptr, nullptr, floats.data(), s.out};
+  const int8::Epilogue coded{one.data(),           four.data(), residual.data(), eight.data(), true,
+                             inverse_scale.data(), four.data(), codes.data(),    s.out};
   int8::convolve({features.data(), s.source_rows, s.in}, packed.data(), variant, random.map, variant ? coded : plain,
                  kThreads);
   for (size_t i = 0; i < sums.size(); ++i) {
