@@ -28,6 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repeats", type=int, default=7)
 
 
+def _three(shape: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
+    query, key, value = (torch.randn(shape, requires_grad=True) for _ in range(3))
+    return query, key, value
+
+
 def _steps(forward: Callable[[], Tensor], inputs: Sequence[Tensor]) -> dict[str, Step]:
     gradient = torch.randn_like(forward())
     return {"inference": torch.no_grad()(forward), "training": lambda: torch.autograd.grad(forward(), inputs, gradient)}
@@ -46,9 +51,8 @@ def run(args: argparse.Namespace) -> Results:
     width = args.heads * args.channels
     x = nn.SparseTensor(torch.randn(rows, width, requires_grad=True), coordinates)
     convolution = nn.Convolution(width, width, 3, dimension=3)
-    parts = [torch.randn(rows, args.heads, args.channels, requires_grad=True) for _ in range(3)]
-    shape = (-(-rows // args.patch), args.heads, args.patch, args.channels)
-    cut = [torch.randn(shape, requires_grad=True) for _ in range(3)]
+    parts = _three((rows, args.heads, args.channels))
+    cut = _three((-(-rows // args.patch), args.heads, args.patch, args.channels))
     cases = {
         "windows": (
             _steps(lambda: nn.topology.windows(x.cells, args.window).attend(*parts), parts),

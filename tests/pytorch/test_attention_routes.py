@@ -60,12 +60,13 @@ def through_onnx(model, example, folder):
 
 
 @pytest.mark.parametrize(("route", "make"), [("export", Attending), ("export", Transformer), ("onnx", Attending)])
-def test_any_number_of_rows(route, make, tmp_path):
+def test_any_number_of_rows(route, make, tmp_path, capfd):
     model = make().eval()
     run = exported(model).module() if route == "export" else through_onnx(model, scan(50), tmp_path)
     for rows in (0, 1, 64, 700):
         found = run(*scan(rows))
         torch.testing.assert_close(found[0] if route == "onnx" else found, model(*scan(rows)), rtol=1e-4, atol=1e-5)
+    assert "onnxruntime" not in capfd.readouterr().err
 
 
 def test_an_aot_inductor_package(tmp_path):

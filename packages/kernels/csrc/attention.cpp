@@ -1,5 +1,5 @@
-// A piece is a run of queries with one range of keys, so nothing is masked and no group meets another's NaN. Its queries
-// lie along the lanes of the vectors, so the softmax needs no sums across lanes and any width of head fills them.
+// A piece is a run of queries with one range of keys, so nothing is masked and no group meets another's NaN.
+// Its queries lie along the vectors' lanes, so the softmax needs no sums across lanes and any width of head fills them.
 #include "attention.h"
 
 #include <algorithm>
@@ -161,7 +161,13 @@ class Pass {
 
   static void write_column(const float* tiles, int64_t i, int64_t channels, float factor, float* row) {
     const float* column = tiles + column_of(i, channels);
-    for (int64_t c = 0; c < channels; ++c) row[c] = column[c * kTileQueries] * factor;
+    int64_t c = 0;
+    for (; c + 4 <= channels; c += 4) {  // The compiler makes one vector of these.
+      float four[4];
+      for (int k = 0; k < 4; ++k) four[k] = column[(c + k) * kTileQueries] * factor;
+      std::memcpy(row + c, four, sizeof four);
+    }
+    for (; c < channels; ++c) row[c] = column[c * kTileQueries] * factor;
   }
 
   // scores = packed keys @ transposed queries

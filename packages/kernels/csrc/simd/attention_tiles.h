@@ -1,5 +1,6 @@
-// The arithmetic of attention, written once over a vector type V of float. Beside what tiles.h asks for, V has subtract,
-// multiply, maximum, which gives NaN if its second argument is NaN, and to_exponent, which shifts the bits left by 23.
+// The arithmetic of attention, written once over a vector type V of float. Beside what tiles.h asks for, V has
+// subtract, multiply, maximum and to_exponent. The maximum is NaN if its second argument is, and to_exponent shifts the
+// bits left by 23.
 #pragma once
 
 #include "tiles.h"
@@ -62,7 +63,8 @@ Vector highest_score(const float* scores, int64_t keys, Vector least) {
   Vector highest[4] = {least, least, least, least};
   int64_t key = 0;
   for (; key + 4 <= keys; key += 4) {
-    UNROLLED for (int i = 0; i < 4; ++i) highest[i] = V::maximum(highest[i], V::load(scores + (key + i) * kTileQueries));
+    const float* four = scores + key * kTileQueries;
+    UNROLLED for (int i = 0; i < 4; ++i) highest[i] = V::maximum(highest[i], V::load(four + i * kTileQueries));
   }
   for (; key < keys; ++key) highest[0] = V::maximum(highest[0], V::load(scores + key * kTileQueries));
   return V::maximum(V::maximum(highest[0], highest[1]), V::maximum(highest[2], highest[3]));

@@ -17,7 +17,7 @@ _WIDEST_HEAD = 128
 class _Launch(NamedTuple):
     """What the three kernels have in common."""
 
-    arguments: tuple[Tensor | float, ...]
+    arguments: tuple[object, ...]
     options: dict[str, int]
 
     def grid(self, rows: Tensor) -> tuple[int, int]:

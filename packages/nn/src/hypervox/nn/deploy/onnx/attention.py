@@ -20,8 +20,9 @@ def _attend_by_tile(queries: _Real, starts: _Bounds, ends: _Bounds, keys: _Real,
     @graph()
     def attend(query, start, end):  # type: ignore[no-untyped-def]
         first = op.Cast(op.ReduceMin(start, keepdims=0), to=INT64)
-        last = op.Cast(op.Max(op.ReduceMax(end, keepdims=0), op.ReduceMin(start, keepdims=0) + 1), to=INT64)
-        others = op.Cast(op.Range(first, last, 1), to=INT32)
+        one = op.Constant(value_int=1)  # A bare number would leave a CastLike, of which onnxruntime warns.
+        last = op.Max(op.Cast(op.ReduceMax(end, keepdims=0), to=INT64), first + one)
+        others = op.Cast(op.Range(first, last, one), to=INT32)
         low = op.Unsqueeze(first, [0])
         high = op.Unsqueeze(last, [0])
         scores = op.MatMul(query, op.Slice(keys, low, high, [2]))

@@ -19,10 +19,11 @@ def _mirror_and_swap(steps: _Whole, count: _Whole, bit_of_turn: _Whole, axis_of_
         bit = op.Gather(bit_of_turn, turn)
         axis = op.Gather(axis_of_turn, turn)
         own = op.Gather(steps, axis)
-        mirrored = op.Cast(op.Cast(op.BitwiseAnd(own, bit), to=BOOL), to=INT64) * (bit - 1)
-        swapped = op.BitwiseAnd(op.BitwiseXor(op.Gather(steps, 0), own), op.BitwiseXor(mirrored, bit - 1))
+        below = bit - op.Constant(value_int=1)
+        mirrored = op.Cast(op.Cast(op.BitwiseAnd(own, bit), to=BOOL), to=INT64) * below
+        swapped = op.BitwiseAnd(op.BitwiseXor(op.Gather(steps, 0), own), op.BitwiseXor(mirrored, below))
         steps = op.BitwiseXor(steps, op.Cast(axes == axis, to=INT64) * swapped)
-        steps = op.BitwiseXor(steps, op.Cast(axes == 0, to=INT64) * (mirrored + swapped))
+        steps = op.BitwiseXor(steps, op.Cast(axes == op.Constant(value_int=0), to=INT64) * (mirrored + swapped))
     return steps
 
 
@@ -69,5 +70,6 @@ def curve_order(samples: Value, steps: Value, hilbert: bool, backend: str) -> Va
     lowest = full(shape_of(dimension, length(samples)), -(2**31))  # The sort takes columns of the int32 range.
     words = _interleave(lowest, steps, bits, constant(_POWERS), constant(_worths(dimension)))
     keys = op.Transpose(op.Concat(op.Unsqueeze(op.Cast(samples, to=INT64), constant([0])), words, axis=0), perm=[1, 0])
+    keys.dtype = INT64
     keys.shape = ir.Shape([None, 1 + dimension])
     return sort_order(keys, backend)
