@@ -62,8 +62,8 @@ class _Ascent(torch.nn.Module):
         self.merge = _unit(nn.Convolution(2 * fine if concatenating else fine, fine, 3, dimension=3))
 
     def forward(self, x: nn.SparseTensor, skip: nn.SparseTensor) -> nn.SparseTensor:
-        x = self.spread(x)
-        return self.merge(nn.cat(x, skip) if self.concatenating else x + skip)
+        # The spread features get no name, so that they are freed before the merge.
+        return self.merge(nn.cat(self.spread(x), skip) if self.concatenating else self.spread(x) + skip)
 
 
 class PointHead(torch.nn.Module):

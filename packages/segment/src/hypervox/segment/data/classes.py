@@ -17,7 +17,7 @@ MAX_CLASSES = 1000
 LAS_FIELD = "classification"
 _LAS_NOISE = (7, 18)
 NEVER_CLASSIFIED = 0
-_UNCLASSIFIED = 1
+UNCLASSIFIED = 1
 
 ClassMap = Mapping[str, int | Iterable[int]] | Iterable[tuple[str, int | Iterable[int]]]
 
@@ -78,9 +78,9 @@ class Classes:
             for name, codes in (classes.items() if isinstance(classes, Mapping) else classes)
         ]
         if rest is not None and rest not in dict(pairs):
-            if any(_UNCLASSIFIED in codes for _, codes in pairs):
+            if any(UNCLASSIFIED in codes for _, codes in pairs):
                 raise ValueError(f"the code 1 is taken, so list {rest!r} in `classes` too, with a code to write")
-            pairs.append((rest, (_UNCLASSIFIED,)))
+            pairs.append((rest, (UNCLASSIFIED,)))
         return cls(field, tuple(name for name, _ in pairs), tuple(codes for _, codes in pairs), rest)
 
     def __len__(self) -> int:

@@ -8,13 +8,12 @@ import numpy as np
 
 from hypervox import io
 
-from ..data.classes import IGNORED, LAS_FIELD, Classes, codes_of
+from ..data.classes import IGNORED, LAS_FIELD, UNCLASSIFIED, Classes, codes_of
 from ..data.file_kinds import LABEL_ENDINGS
 from .passes import Answers
 
 CONFIDENCE = "confidence"
-# Beside 0 and the negative codes, these mean that a point has no class yet: in LAS, and in other fields of labels.
-_LAS_UNCLASSIFIED = (1,)
+# Beside 0 and the negative codes, these mean that a point has no class yet, in fields other than LAS's.
 _IGNORE_CODES = (255, 65535)
 
 
@@ -56,7 +55,7 @@ class Delivery:
 
     def _has_no_class(self, codes: np.ndarray) -> np.ndarray:
         """Which codes stand for something that the model does not know, as opposed to nothing yet."""
-        nothing = _LAS_UNCLASSIFIED if self.field == LAS_FIELD else _IGNORE_CODES
+        nothing = (UNCLASSIFIED,) if self.field == LAS_FIELD else _IGNORE_CODES
         return (codes > 0) & ~np.isin(codes, [*nothing, *self.classes.listed])
 
     def labelled(self, answers: Answers) -> io.PointCloud:

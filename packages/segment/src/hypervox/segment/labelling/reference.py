@@ -6,25 +6,23 @@ from hypervox import io
 
 from .._messages import naming, warn
 from .._scores import Scores
-from ..data.classes import LAS_FIELD, Classes, codes_of
+from ..data.classes import LAS_FIELD, UNCLASSIFIED, Classes, codes_of
 from ..data.scans import Scan
 
 # A labelled file shows it within its first few points, so these are read in small chunks.
 _CHUNK = 50_000
-_UNCLASSIFIED = 1
 
 
 def reference_of(cloud: io.PointCloud, classes: Classes) -> np.ndarray:
-    """Each point's true code, or NaN. In a classification, 0 is "never classified" unless a class lists it."""
-    codes = codes_of(cloud, classes.field)
-    return np.where(codes == 0, np.nan, codes) if classes.field == LAS_FIELD and 0 not in classes.listed else codes
+    """Each point's true code, or NaN if it has no label."""
+    return np.where(classes.unlabelled(cloud), np.nan, codes_of(cloud, classes.field))
 
 
 def check_labelled(scan: Scan, classes: Classes) -> None:
     """Refuse a scan that has points but no labels, before any time is spent on it."""
     # Some raw tiles are "unclassified" throughout. That is a label only for a model that gives the code a meaning.
-    meaning = next((name for name, own in zip(classes.names, classes.codes, strict=True) if _UNCLASSIFIED in own), None)
-    blanks = [_UNCLASSIFIED] if classes.field == LAS_FIELD and meaning in (None, classes.rest, "other") else []
+    meaning = next((name for name, own in zip(classes.names, classes.codes, strict=True) if UNCLASSIFIED in own), None)
+    blanks = [UNCLASSIFIED] if classes.field == LAS_FIELD and meaning in (None, classes.rest, "other") else []
     has_points = False
     with naming(scan):
         for cloud in scan.chunks(_CHUNK):
