@@ -10,6 +10,7 @@ import pytest
 from tools.api import flags, public_names
 
 RELEASES = sorted(Path(__file__).parent.glob("released/[0-9]*"))
+BROKEN = {"hypervox.nn.topology.Groups"}  # Called otherwise on purpose. The changelog has the upgrade step.
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
@@ -93,7 +94,8 @@ def flag_breaks(then, now):
 
 @every_release
 def test_released_names_are_called_as_before(release):
-    breaks = [api_break(name, parameters) for name, parameters in released_names(release).items()]
+    names = released_names(release)
+    breaks = [api_break(name, names[name]) for name in names.keys() - BROKEN]
     assert len(breaks) > 500
     assert not any(breaks), "\n".join(filter(None, breaks))
 

@@ -37,9 +37,9 @@ def kernel_map(
     training: bool,
 ) -> list[Tensor]:
     options = _options(source_order, target_order) | {"block_rows": BLOCK_ROWS}
-    pairs = coords.neighbour_pairs(array(source), array(target), offset_rows(offsets, scale), **options)
+    found: Sequence[Any] = coords.neighbour_pairs(array(source), array(target), offset_rows(offsets, scale), **options)
     # An operator's results may not alias its inputs.
-    return [as_tensor(pairs[0].copy()), *map(as_tensor, pairs[1:])]
+    return [as_tensor(found[0].copy()), *map(as_tensor, found[1:])]
 
 
 def _options(source_order: Tensor, target_order: Tensor) -> dict[str, Any]:
