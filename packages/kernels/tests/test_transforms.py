@@ -309,7 +309,12 @@ def run_every_operator():
     kernels.lookup(cells, CELLS)
     kernels.near_points(CELLS[:, 1:], CELLS[:, 0], k=2)
     extremes = torch.tensor([[0.0], [1.0]])
-    kernels.convolution(extremes, kernels.Int8Weights.quantize(extremes[None, 1:], extremes, extremes))
+    weights = kernels.Int8Weights.quantize(extremes[None, 1:], extremes, extremes, checked_range=extremes)
+    for features in (extremes, extremes + 5):  # Within the range, and beyond it.
+        kernels.convolution(features, weights)
+    kernels.curve_order(CELLS, "hilbert")
+    rows = torch.ones(2, 1, 8, requires_grad=True)
+    kernels.attention(rows, rows, rows, torch.tensor([0, 0]), torch.tensor([2, 2])).sum().backward()
     for case in ("block", "max", "segments", "weights"):
         CASES[case][0](*leaves(inputs_of(case))).sum().backward()
 
