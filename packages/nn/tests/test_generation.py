@@ -161,7 +161,7 @@ def test_a_decoder_exports_for_any_number_of_rows(route, tmp_path):
         nn.to_onnx(model, inputs(20), tmp_path / "decoder.onnx")
         found = kit.run_onnx(tmp_path / "decoder.onnx", *other)
     else:
-        rows = {0: torch.export.Dim("rows")}
+        rows = {0: torch.export.Dim("rows", max=2**31)}  # Torch 2.6 wants a bound.
         found = torch.export.export(model, inputs(20), dynamic_shapes=(rows, rows, None)).module()(*other)
     torch.testing.assert_close(tuple(found), expected)
 

@@ -62,7 +62,16 @@ ASSERT_ASYNC_OPERATOR = torch.ops.aten._assert_async.msg  # What `assert_async` 
 ASSERT_SCALAR_OPERATOR = torch.ops.aten._assert_scalar.default  # What `check` is there.
 UNIQUE_OPERATOR = torch.ops.aten._unique2.default  # What `torch.unique` with no `dim` is there.
 check = torch._check  # (condition on sizes, function that gives the message): raises a RuntimeError.
-check_value = torch._check_value  # The same, with a ValueError.
+_TRACES_MESSAGES = torch.__version__ >= "2.13"  # The compiler of torch 2.6 stops at the function that gives one.
+
+
+def check_value(condition: bool, message: Callable[[], str]) -> None:
+    """`check`, with a ValueError."""
+    if _TRACES_MESSAGES or not torch.compiler.is_dynamo_compiling():
+        torch._check_value(condition, message)
+    else:
+        torch._check(condition)
+
 
 # Modules.
 
@@ -191,7 +200,10 @@ def assume_several_rows(tensor: Tensor) -> Tensor:
         renamed = hasattr(shapes, "real_tensor_prop_unbacked_vals")  # Torch 2.6 has the other name.
         examples = shapes.real_tensor_prop_unbacked_vals if renamed else shapes.unbacked_var_to_val
         for count in free_unbacked_symbols(rows):
-            examples.setdefault(count, sympy.Dummy(integer=True, nonnegative=True) + 2)
+            unknown = sympy.Dummy(integer=True, nonnegative=True)
+            examples.setdefault(count, unknown + 2)
+            if not renamed:  # It looks up the range of every symbol.
+                shapes.var_to_range[unknown] = shapes.var_to_range[count]
     return tensor
 
 

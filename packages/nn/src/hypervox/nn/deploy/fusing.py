@@ -26,7 +26,8 @@ class Mixin(nn.Module):
 @functools.cache
 def _mixed_class(*bases: type) -> type:
     kind = bases[-1]
-    return type(kind)(kind.__name__, bases, {"__module__": kind.__module__, "__doc__": kind.__doc__})
+    # It must not claim torch's module: a strict export does not look inside the classes of `torch.nn`.
+    return type(kind)(kind.__name__, bases, {"__module__": __name__, "__doc__": kind.__doc__})
 
 
 def _blank(*bases: type) -> object:

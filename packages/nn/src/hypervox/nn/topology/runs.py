@@ -1,5 +1,7 @@
 """Runs of equal rows in a sorted table. No shape here depends on the values, so a GPU is never waited for."""
 
+from __future__ import annotations  # Torch 2.6 cannot trace those of nested functions.
+
 import torch
 from torch import Tensor
 
