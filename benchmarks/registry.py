@@ -24,6 +24,7 @@ CASES = {
     "search": Case("points.search", "Nearest neighbours and radius searches beside SciPy"),
     "superpoints": Case("points.superpoints", "The quality of superpoints, and their time"),
     "conditions": Case("labelling.conditions", "A trained model's scores on noisy, sloped and thinned tiles"),
+    "ground": Case("labelling.ground", "A model's ground class on labelled surveys, and the error of its terrain"),
     "learning": Case("labelling.learning", "Fine-tuning, a rare class, and the memory that training takes"),
     "streaming": Case("labelling.streaming", "The time and memory of labelling large surveys"),
     "counts": Case("host.counts", "Kernel launches and synchronisations, on an imitated GPU"),

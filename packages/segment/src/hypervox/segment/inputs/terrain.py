@@ -42,7 +42,7 @@ class Terrain(NamedTuple):
 
 
 class _Spots(NamedTuple):
-    """Places as `Lows` has them, each with the voxel that it lies in."""
+    """Places as `Lows` has them, and the voxel that each lies in. None means one spot in each voxel."""
 
     x: Tensor
     y: Tensor
@@ -73,42 +73,57 @@ class _Floor:
         slope = (self.planes.east.square() + self.planes.north.square()).sqrt()
         return [self.planes.support / 4, _squashed(4 * slope)]
 
+    def filled(self) -> Tensor:
+        """How many of the nine columns hold points, which tells how dense the scan is."""
+        return sum_of_nine(self.lows.columns.is_present.float())[0] / 4
+
 
 def terrain_of(points: Points, places: Tensor, voxels: Voxels, centroids: Tensor, context: Points) -> Terrain:
     """`places` and `centroids` are those of the points and the voxels, from -1 to 1."""
-    columns = Columns(plan_cells(voxels.cells, 2), 2)
-    keys = columns.least_of_rows(voxels.least(keys_of(points.positions)))
-    floor2 = _Floor(Lows(columns, keys).without_pits())
-    floor4 = _Floor(floor2.lows.widened().without_pits())
-    cells = torch.cat([plan_cells(columns.cells, CONTEXT_SIDE // 2), plan_cells(context.cells, CONTEXT_SIDE)])
-    far = Lows.of_rows(Columns(cells, CONTEXT_SIDE, columns.of_point), torch.cat([keys, keys_of(context.positions)]))
-    floor8 = _Floor(far.without_pits().widened().without_pits())
-    floor16 = _Floor(floor8.lows.widened())
-
+    floor2, floor4, floor8, floor16 = _floors(points, voxels, context)
     x, y = ((voxels.cells[:, axis + 1] % ALIGNMENT).float() + (centroids[:, axis] + 1) / 2 for axis in range(2))
     z = points.positions[:, 2].index_select(0, voxels.first).floor_() + (centroids[:, 2] + 1) / 2
     centres = _Spots(x, y, z, None)
-    lows = _Spots(floor2.lows.x, floor2.lows.y, floor2.lows.z, columns.first_row)
     above2, above4, above8 = (floor.height_of(centres) for floor in (floor2, floor4, floor8))
     above_low = (z - floor2.at(floor2.lows.z, centres)).float()
-    above16 = floor16.height_of(lows)
-    of_columns = torch.cat(
-        [
-            torch.stack([*floor2.quality(), _filled(columns), _squashed(4 * above16)], 1),
-            floor4.at(torch.stack([*floor4.quality(), _filled(floor4.lows.columns)], 1), lows),
-            *_wide_view(floor8, floor16, lows),
-        ],
-        1,
-    )
-    of_voxels = [torch.stack([_squashed(4 * height) for height in (above4, above8, above_low)], 1)]
-    of_voxels.append(floor2.at(of_columns, centres))
 
-    is_doubtful = floor4.at(floor4.planes.support, lows) < _CANOPY_SUPPORT
-    canopy = torch.where(is_doubtful, above16 - floor4.height_of(lows), 0.0)
-    above_ground = above4 + floor2.at(torch.where(canopy > _CANOPY_HEIGHT, canopy, 0.0), centres)
-    heights = voxels.at_points(above_ground - centroids[:, 2] / 2).add_(places[:, 2], alpha=0.5)
+    # The rest describes the low point of the voxel's finest column.
+    lows = _Spots(floor2.lows.x, floor2.lows.y, floor2.lows.z, floor2.lows.columns.first_row)
+    above16 = floor16.height_of(lows)
+    of_columns = [
+        torch.stack([*floor2.quality(), floor2.filled(), _squashed(4 * above16)], 1),
+        floor4.at(torch.stack([*floor4.quality(), floor4.filled()], 1), lows),
+        *_wide_view(floor8, floor16, lows),
+    ]
+    of_voxels = [
+        torch.stack([_squashed(4 * height) for height in (above4, above8, above_low)], 1),
+        floor2.at(torch.cat(of_columns, 1), centres),
+    ]
+
     slopes = (floor2.at(slope, centres) for slope in (floor2.planes.east, floor2.planes.north))
-    return Terrain(_fine_heights(above2, *slopes, places, voxels, centroids), of_voxels, heights)
+    of_points = _fine_heights(above2, *slopes, places, voxels, centroids)
+    above_ground = above4 + floor2.at(_canopy(floor4, above16, lows), centres)
+    heights = voxels.at_points(above_ground - centroids[:, 2] / 2).add_(places[:, 2], alpha=0.5)
+    return Terrain(of_points, of_voxels, heights)
+
+
+def _floors(points: Points, voxels: Voxels, context: Points) -> list[_Floor]:
+    """Those of the columns of 2, 4, 8 and 16 voxels. The last two take in the context."""
+    columns = Columns(plan_cells(voxels.cells, 2), 2)
+    keys = columns.least_of_rows(voxels.least(keys_of(points.positions)))
+    lows2 = Lows(columns, keys).without_pits()
+    # From the keys as they were, since the context could not tell what was filled in at a finer level.
+    cells = torch.cat([plan_cells(columns.cells, CONTEXT_SIDE // 2), plan_cells(context.cells, CONTEXT_SIDE)])
+    far = Lows.of_rows(Columns(cells, CONTEXT_SIDE, columns.of_point), torch.cat([keys, keys_of(context.positions)]))
+    lows8 = far.without_pits().widened().without_pits()
+    return [_Floor(lows) for lows in (lows2, lows2.widened().without_pits(), lows8, lows8.widened())]
+
+
+def _canopy(floor4: _Floor, above16: Tensor, lows: _Spots) -> Tensor:
+    """How high `floor4` lies above the ground where no echo came from there, and 0 elsewhere."""
+    height = above16 - floor4.height_of(lows)
+    is_canopy = (floor4.at(floor4.planes.support, lows) < _CANOPY_SUPPORT) & (height > _CANOPY_HEIGHT)
+    return torch.where(is_canopy, height, 0.0)
 
 
 def _wide_view(floor8: _Floor, floor16: _Floor, lows: _Spots) -> list[Tensor]:
@@ -142,11 +157,6 @@ def _fine_heights(
     over_least = (doubled - voxels.at_points(least)).mul_(8).add_(1).log_().div_(2)
     size = doubled.abs().mul_(8).add_(1).log_().div_(2)  # averaged over a voxel, this is its roughness
     return [size * doubled.sign(), size, over_least]
-
-
-def _filled(columns: Columns) -> Tensor:
-    """How many of the nine columns hold points, which tells how dense the scan is."""
-    return sum_of_nine(columns.is_present.float())[0] / 4
 
 
 def _squashed(values: Tensor) -> Tensor:

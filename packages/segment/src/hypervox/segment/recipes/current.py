@@ -27,6 +27,7 @@ _VERY_SPARSE = 0.04
 _SPARSE_SHARE = 0.1
 # The share of crops that are also made into a hall.
 _HALLS = 0.3
+_BARE_HILLS = 0.6
 
 
 class Examples(Protocol):
@@ -110,7 +111,9 @@ class Recipe:
         crop = scan.crop(voxels, random, aim)
         samples = [augmentation.augmented(crop, share, data.features, data.roles, random)]
         if random.random() < _HALLS and (hall := with_hall(crop, data.roles, random)):
-            samples.append(augmentation.augmented(hall, share, data.features, data.roles, random, hilly=False))
+            # Bare ground comes both level and hilly, or the network would take every bare hill for a roof.
+            hilly = data.roles.roof not in hall.kinds and random.random() < _BARE_HILLS
+            samples.append(augmentation.augmented(hall, share, data.features, data.roles, random, hilly=hilly))
         return samples
 
     def loss(self, cross_entropy: torch.Tensor, soft_iou_loss: torch.Tensor) -> torch.Tensor:
