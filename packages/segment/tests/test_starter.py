@@ -35,10 +35,7 @@ def codes_of(aerial, xyz):
         return segment.Labeller(aerial).label(io.PointCloud(xyz)).fields["classification"]
 
 
-WIDEST_ROOF = pytest.param(100, 2, marks=pytest.mark.xfail(reason="a tenth of it is taken for ground", strict=True))
-
-
-@pytest.mark.parametrize(("side", "density"), [(20, 12), (40, 5), (60, 0.3), WIDEST_ROOF])
+@pytest.mark.parametrize(("side", "density"), [(20, 12), (40, 5), (100, 2), (60, 0.3)])
 def test_a_flat_roof_without_walls_is_not_ground(aerial, side, density):
     random = np.random.default_rng(0)
     plan = random.uniform(-15, side + 15, (round(density * (side + 30) ** 2), 2))

@@ -67,6 +67,8 @@ def test_a_pit_under_a_hard_slope_is_filled_but_the_ground_under_a_canopy_is_not
     is_low = (x % 4 == 2) & (y % 4 == 2)
     slope = 2.0 * x + y
     np.testing.assert_allclose(raster(slope - 20 * is_low, 4).without_pits().z, slope.ravel(), atol=0.01)
+    wall = 16.0 * (x > 20)
+    np.testing.assert_allclose(raster(wall, 4).without_pits().z[41:-41], wall.ravel()[41:-41], atol=0.01)
     forest = np.where(is_low, 0, np.random.default_rng(0).uniform(20, 40, x.shape))
     assert (raster(forest, 4).without_pits().z.numpy()[is_low.ravel()] < 1).mean() > 0.9
 

@@ -96,7 +96,9 @@ class Lows:
         )
         tolerance = 0.3 + 0.05 * self.columns.side
         agreeing = ((torch.stack(middles) - second).abs_() < tolerance).float().sum(0)
-        return self.raised(torch.where((agreeing >= 3) & (second > _PIT_DEPTH), second, 0.0))
+        # At the foot of a wall three lines agree too, but only one end of each is high.
+        higher = (torch.stack(rises[1:]) > second / 2).float().sum(0)
+        return self.raised(torch.where((agreeing >= 3) & (higher >= 6) & (second > _PIT_DEPTH), second, 0.0))
 
     def supported(self) -> "Lows":
         """These lows, but none is more than a pit's depth under its lowest neighbour but one."""
