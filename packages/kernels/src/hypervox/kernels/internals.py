@@ -42,6 +42,7 @@ __all__ = [
     "make_wrapper_subclass",
     "mark_constant",
     "member",
+    "norm_state",
     "numpy_as_constants",
     "own_parameters",
     "register_pytree_node",
@@ -95,6 +96,15 @@ def member(module: nn.Module, name: str) -> Any:
     if name in module._buffers:
         return module._buffers[name]
     return module._modules[name] if name in module._modules else getattr(module, name)
+
+
+def norm_state(norm: nn.Module) -> tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None]:
+    """A batch norm's running mean and variance, weight and bias: `member` four times, in one call."""
+    buffers = norm._buffers
+    parameters = norm._parameters
+    if "weight" in parameters and "bias" in parameters and "running_mean" in buffers and "running_var" in buffers:
+        return buffers["running_mean"], buffers["running_var"], parameters["weight"], parameters["bias"]
+    return norm.running_mean, norm.running_var, norm.weight, norm.bias  # type: ignore[return-value]
 
 
 def is_customised(module: nn.Module, *, or_globally: bool = False) -> bool:

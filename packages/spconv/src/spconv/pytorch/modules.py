@@ -89,7 +89,9 @@ class SparseSequential(SparseModule):
                 continue
             features = input.features
             has_rows = is_traced or features.shape[0] > 0
-            norm = norm_before_relu(step, pending[0]) if pending else None
+            norm = norm_before_relu(step, pending[0]) if pending and not isinstance(step, SparseModule) else None
+            if norm is not None and norm.training and features.is_cuda:
+                norm = None  # Joined, its backward pass is launched from Python, which costs the host more.
             if norm is not None and has_rows and features.dim() == 2 and features.is_floating_point():
                 input = input.replace_feature(run_batch_norm(norm, features, relu=True))
                 pending.pop(0)

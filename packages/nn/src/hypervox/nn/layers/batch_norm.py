@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from hypervox import kernels
-from hypervox.kernels.internals import BatchNormBase, member
+from hypervox.kernels.internals import BatchNormBase, member, norm_state
 
 from ..tensors.sparse import SparseTensor
 from .stock import is_stock
@@ -40,8 +40,7 @@ def run_batch_norm(bn: BatchNormBase, features: Tensor, residual: Tensor | None 
     """
     if features.shape[1] != bn.num_features:
         raise ValueError(f"the features have {features.shape[1]} channels, but the norm takes {bn.num_features}")
-    mean = member(bn, "running_mean")
-    variance = member(bn, "running_var")
+    mean, variance, weight, bias = norm_state(bn)
     momentum: float | Tensor = bn.momentum or 0.0
     if bn.training and not bn.track_running_stats:
         mean = variance = None
@@ -51,7 +50,7 @@ def run_batch_norm(bn: BatchNormBase, features: Tensor, residual: Tensor | None 
             momentum = 1 / batches.double()
     own_moments = bn.training or mean is None
     total = bn.total() if isinstance(bn, SharedBatchNorm1d) else None
-    state = (mean, variance, member(bn, "weight"), member(bn, "bias"))
+    state = (mean, variance, weight, bias)
     return kernels.batch_norm(
         features, *state, own_moments, momentum, bn.eps, residual=residual, relu=relu, total=total
     )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hypervox import kernels
-from hypervox.kernels.internals import member
+from hypervox.kernels.internals import member, norm_state
 
 from .stock import is_stock_relu, offers, stock_norm
 
@@ -49,7 +49,7 @@ class FoldCache:
 
     def folded(self, kernel: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d) -> KernelAndBias:
         """The weights with the norm folded in, computed again only if anything that they come from has changed."""
-        sources = [kernel, bias, *[member(norm, name) for name in ("running_mean", "running_var", "weight", "bias")]]
+        sources = [kernel, bias, *norm_state(norm)]
         is_learning = torch.is_grad_enabled() and kernels.needs_gradient(*[t for t in sources if t is not None])
         stamp = None if is_learning else kernels.stamp_of(sources)
         if stamp is None:

@@ -22,6 +22,7 @@ from .samples import rows_by_sample
 from .sharing import default_manager
 
 Self = TypeVar("Self", bound="TensorBase")
+_OTHER_ROWS = "{} rows of features do not match {} of coordinates"
 
 
 def _check_features(features: Tensor, rows: int) -> None:
@@ -29,7 +30,7 @@ def _check_features(features: Tensor, rows: int) -> None:
         raise TypeError(f"features must be a torch.Tensor, not {type(features).__name__}")
     if features.dim() != 2:
         raise ValueError(f"features must have the shape (rows, channels), not {tuple(features.shape)}")
-    require_rows(features.shape[0], rows, "{} rows of features do not match {} of coordinates")
+    require_rows(features.shape[0], rows, _OTHER_ROWS)
 
 
 class TensorBase(RowArithmetic):
@@ -129,7 +130,7 @@ class TensorBase(RowArithmetic):
     def sites(self) -> Any:
         """The coordinates as `Cells` or `Points` of `hypervox.nn.topology`."""
         # Code that walks a batch replaces the features, and a layer that gathers rows would overlook a surplus.
-        require_rows(self._F.shape[0], self._sites.rows, "{} rows of features do not match {} of coordinates")
+        require_rows(self._F.shape[0], self._sites.coordinates.shape[0], _OTHER_ROWS)
         return self._sites
 
     @property

@@ -16,6 +16,7 @@ from .coordinates import negated
 from .geometry import Geometry
 from .rules import Rule, anchors, check_dimension, contracts, spread, strided
 
+_OTHER_ROWS = "{} rows of features do not match {} of coordinates"
 _Search = Callable[[CellSet, CellSet, tuple[int, ...], tuple[int, ...]], Any]
 
 
@@ -79,9 +80,6 @@ class Plan:
 
         return self.source.cached(("own maps", training, backend, geometry.reach, self.is_transposed), both)
 
-    def _check_rows(self, features: Tensor) -> None:
-        require_rows(features.shape[0], self.source.rows, "{} rows of features do not match {} of coordinates")
-
     def convolve(
         self,
         features: Tensor,
@@ -95,7 +93,7 @@ class Plan:
 
         ``out[i] = relu(sum(features[table[i, k]] @ weight[k] for k in range(K)) + bias + residual[i])``
         """
-        self._check_rows(features)
+        require_rows(features.shape[0], self.source.coordinates.shape[0], _OTHER_ROWS)
         if weight.shape[0] != self.geometry.volume:
             raise ValueError(f"the kernel has {weight.shape[0]} offsets, but its shape has {self.geometry.volume}")
         training = kernels.needs_gradient(features, weight)
@@ -108,7 +106,7 @@ class Plan:
 
         With `(K, C)` `channel_weights`, a sum is a channelwise convolution.
         """
-        self._check_rows(features)
+        require_rows(features.shape[0], self.source.rows, _OTHER_ROWS)
         return kernels.gather_reduce(features, self.table(), None, reduce, channel_weights=channel_weights)
 
 

@@ -58,10 +58,12 @@ class Sites:
         values = self._cache.own if partner is None or partner is self else self._cache.shared_with(partner)
         # Autograd cannot save what was made in inference mode, which a trace can tell only by this.
         entry = (name, torch.is_grad_enabled())
-        if entry not in values:
+        found = values.get(entry)  # One look-up, since a name may hold all of a kernel's offsets.
+        if found is None and entry not in values:
             sources = self._tensors() if partner is None else self._tensors() + partner._tensors()
             values.setdefault(entry, build_for_cache(build, sources))
-        return values[entry]
+            return values[entry]
+        return found  # type: ignore[return-value]
 
     def derived(self, name: Hashable, build: Callable[[], _Set]) -> _Set:
         """`cached` for a set, which then descends from this one. It is the same set with gradients and without."""
