@@ -100,8 +100,8 @@ def terrain_of(points: Points, places: Tensor, voxels: Voxels, centroids: Tensor
         floor2.at(torch.cat(of_columns, 1), centres),
     ]
 
-    slopes = (floor2.at(slope, centres) for slope in (floor2.planes.east, floor2.planes.north))
-    of_points = _fine_heights(above2, *slopes, places, voxels, centroids)
+    east, north = (floor2.at(slope, centres) for slope in (floor2.planes.east, floor2.planes.north))
+    of_points = _fine_heights(above2, east, north, places, voxels, centroids)
     above_ground = above4 + floor2.at(_canopy(floor4, above16, lows), centres)
     heights = voxels.at_points(above_ground - centroids[:, 2] / 2).add_(places[:, 2], alpha=0.5)
     return Terrain(of_points, of_voxels, heights)

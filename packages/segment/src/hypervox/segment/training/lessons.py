@@ -90,4 +90,4 @@ def with_hall(sample: Sample, roles: Roles, random: np.random.Generator) -> Samp
     lifted = positions[is_ground]
     is_roof = is_under_roof(lifted) & (height > 0)
     lifted[:, 2] += height * is_roof + random.normal(0, random.uniform(0, _MAX_JITTER), len(lifted))
-    return Sample(lifted, encoded[is_ground], np.where(is_roof, roles.roof, roles.ground), plain)
+    return Sample(lifted, encoded[is_ground], np.where(is_roof, roles.roof, kinds[is_ground]), plain)
