@@ -112,13 +112,17 @@ def libraries(session: nox.Session) -> None:
 
 @nox.session(requires=PREPARED, allow_parallel=True)
 def tests(session: nox.Session) -> None:
-    """Run the tests, the docstrings' examples and the manual's code, on the wheels."""
+    """Run the tests that `threads` does not, the docstrings' examples and the manual's code, on the wheels."""
     prepare(session, *group("test", "runtime"))
-    if session.posargs:
-        session.run("pytest", *ORDINARY, *session.posargs, env=TWO_THREADS)
-        return
-    session.run("pytest", *ORDINARY, *KERNELS_AND_NN, env=TWO_THREADS)  # A race in a kernel shows only with threads.
-    session.run("pytest", *ORDINARY, *(f"--ignore={path}" for path in KERNELS_AND_NN), env=ONE_THREAD)
+    chosen = session.posargs or [f"--ignore={path}" for path in KERNELS_AND_NN]
+    session.run("pytest", *ORDINARY, *chosen, env=ONE_THREAD)
+
+
+@nox.session(requires=PREPARED, allow_parallel=True)
+def threads(session: nox.Session) -> None:
+    """Test `kernels` and `nn` on two threads, since a race in a kernel shows only with several."""
+    prepare(session, *group("test", "runtime"))
+    session.run("pytest", *ORDINARY, *(session.posargs or KERNELS_AND_NN), env=TWO_THREADS)
 
 
 @nox.session(requires=PREPARED, allow_parallel=True)
