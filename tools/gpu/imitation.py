@@ -138,8 +138,6 @@ def _hide_from_hypervox() -> None:
     internals = SimpleNamespace(**vars(torch._C))
     internals._len_torch_dispatch_stack = lambda: max(torch._C._len_torch_dispatch_stack() - 1, 0)
     _registry.torch = SimpleNamespace(**{**vars(torch), "_C": internals})
-    # For a profiler, calls go through the dispatcher, where this mode would not see inside an operator.
-    _registry._is_watched = torch._C._is_torch_function_mode_enabled
 
 
 def _interpret_launches(card: Card) -> None:

@@ -98,6 +98,10 @@ class Card(TorchDispatchMode):
         inputs = _tensors((*arguments, *options.values()))
         sides = {side(tensor) for tensor in inputs}
         place = "card" if "card" in sides else "host" if "host" in sides else "either"
+        if place == "card" and operator.namespace == "hypervox":
+            # Under a profiler or a function mode our calls come here, and the card must see the steps inside them.
+            with self:
+                return operator._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *arguments, **options)
         if place == "card" and operator.namespace == "aten":
             bare = [tensor.dtype for tensor in inputs if tensor.dtype in BARE_TYPES]
             if bare and not operator.is_view and name not in BARE_OPERATORS:
