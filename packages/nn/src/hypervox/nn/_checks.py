@@ -5,6 +5,8 @@ from torch import Tensor
 
 from hypervox.kernels import internals
 
+OTHER_ROWS = "{} rows of features do not match {} of coordinates"  # For `require_rows`.
+
 
 def require(condition: Tensor, message: str) -> None:
     if torch.compiler.is_compiling():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hypervox.kernels.internals import build_for_cache
 
-from .._checks import require_rows
+from .._checks import OTHER_ROWS, require_rows
 from ..topology import Cells, Points, Sites
 from ..topology.coordinates import check_coordinates, moved
 from .arithmetic import Operation, RowArithmetic
@@ -22,7 +22,6 @@ from .samples import rows_by_sample
 from .sharing import default_manager
 
 Self = TypeVar("Self", bound="TensorBase")
-_OTHER_ROWS = "{} rows of features do not match {} of coordinates"
 
 
 def _check_features(features: Tensor, rows: int) -> None:
@@ -30,7 +29,7 @@ def _check_features(features: Tensor, rows: int) -> None:
         raise TypeError(f"features must be a torch.Tensor, not {type(features).__name__}")
     if features.dim() != 2:
         raise ValueError(f"features must have the shape (rows, channels), not {tuple(features.shape)}")
-    require_rows(features.shape[0], rows, _OTHER_ROWS)
+    require_rows(features.shape[0], rows, OTHER_ROWS)
 
 
 class TensorBase(RowArithmetic):
@@ -130,7 +129,7 @@ class TensorBase(RowArithmetic):
     def sites(self) -> Any:
         """The coordinates as `Cells` or `Points` of `hypervox.nn.topology`."""
         # Code that walks a batch replaces the features, and a layer that gathers rows would overlook a surplus.
-        require_rows(self._F.shape[0], self._sites.coordinates.shape[0], _OTHER_ROWS)
+        require_rows(self._F.shape[0], self._sites.coordinates.shape[0], OTHER_ROWS)
         return self._sites
 
     @property

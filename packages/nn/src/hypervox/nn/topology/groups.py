@@ -9,7 +9,7 @@ from torch import Tensor
 from hypervox import kernels
 
 from .._arguments import PerAxis, per_axis
-from .._checks import require_rows
+from .._checks import OTHER_ROWS, require_rows
 from .cells import Cells
 from .coordinates import uploaded
 from .curves import Curve, check_extent, curve_order
@@ -29,7 +29,7 @@ class Groups(NamedTuple):
         """`hypervox.kernels.attention` within each group, on `(N, heads, C)` tensors."""
         order, starts, ends = self
         for part in (query, key, value):
-            require_rows(part.shape[0], order.shape[0], "{} rows of features do not match {} of coordinates")
+            require_rows(part.shape[0], order.shape[0], OTHER_ROWS)
         return kernels.attention(
             query, key, value, starts, ends, query_order=order, key_order=order, scale=scale, dropout=dropout
         )

@@ -9,7 +9,7 @@ from torch import Tensor
 from hypervox import kernels
 
 from .._arguments import PerAxis
-from .._checks import known_equal, require, require_rows
+from .._checks import OTHER_ROWS, known_equal, require, require_rows
 from .cells import Cells
 from .coordinates import uploaded
 from .rows import take_rows
@@ -68,7 +68,7 @@ class Placement:
 
     def merge(self, features: Tensor, how: Literal["first", "last", "sum", "max"]) -> Tensor:
         """One row of features for each cell."""
-        require_rows(features.shape[0], self.coordinates.shape[0], "{} rows of features do not match {} of coordinates")
+        require_rows(features.shape[0], self.coordinates.shape[0], OTHER_ROWS)
         if not self.may_repeat:
             return features
         if how == "first":

@@ -10,13 +10,12 @@ from torch import Tensor
 from hypervox import kernels
 from hypervox.kernels import CellSet, KernelMap
 
-from .._checks import require_rows
+from .._checks import OTHER_ROWS, require_rows
 from .cells import Cells, check_comparable
 from .coordinates import negated
 from .geometry import Geometry
 from .rules import Rule, anchors, check_dimension, contracts, spread, strided
 
-_OTHER_ROWS = "{} rows of features do not match {} of coordinates"
 _Search = Callable[[CellSet, CellSet, tuple[int, ...], tuple[int, ...]], Any]
 
 
@@ -93,7 +92,7 @@ class Plan:
 
         ``out[i] = relu(sum(features[table[i, k]] @ weight[k] for k in range(K)) + bias + residual[i])``
         """
-        require_rows(features.shape[0], self.source.coordinates.shape[0], _OTHER_ROWS)
+        require_rows(features.shape[0], self.source.coordinates.shape[0], OTHER_ROWS)
         if weight.shape[0] != self.geometry.volume:
             raise ValueError(f"the kernel has {weight.shape[0]} offsets, but its shape has {self.geometry.volume}")
         training = kernels.needs_gradient(features, weight)
@@ -106,7 +105,7 @@ class Plan:
 
         With `(K, C)` `channel_weights`, a sum is a channelwise convolution.
         """
-        require_rows(features.shape[0], self.source.rows, _OTHER_ROWS)
+        require_rows(features.shape[0], self.source.rows, OTHER_ROWS)
         return kernels.gather_reduce(features, self.table(), None, reduce, channel_weights=channel_weights)
 
 
