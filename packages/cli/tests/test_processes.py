@@ -41,20 +41,23 @@ def record_gradients(scans):
         for size in BATCH_SIZES:
             model, batch = model_and_batch(scans, process.share(range(size)))
             trainer = Trainer(model, segment.Settings(), process)
-            loss = trainer.backward(batch)["loss"]
+            loss = trainer.backward(batch, staked=True)["loss"]
             torch.save((len(batch[0]), loss, outcome(trainer.network)), f"{size}-{process.rank}.pt")
 
 
 def test_gradients_equal_those_of_one_process_on_the_joined_batch(torchrun, scans):
     torchrun(__file__, scans)
     for size in BATCH_SIZES:
-        model, (coordinates, features, voxel_of_point, points, votes, weights) = model_and_batch(scans, range(size))
+        model, batch = model_and_batch(scans, range(size))
+        coordinates, features, voxel_of_point, points, votes, weights, stakes = batch
         network = model.network
         scores = network(coordinates, features, voxel_of_point, points)
         entropy = torch.nn.functional.cross_entropy(scores, votes.argmax(1), reduction="none")
         pairs = [(p, t) for p, t in zip(scores.softmax(1).T, votes.T, strict=True) if t.any()]
         ious = [((p * t).sum() + 1) / ((p + t - p * t).sum() + 1) for p, t in pairs]
-        loss = (entropy * weights).sum() / weights.sum() + 1 - sum(ious) / len(ious)
+        ground = scores.softmax(1)[:, 0]
+        staked = torch.nn.functional.binary_cross_entropy(ground, votes[:, 0], stakes, reduction="sum")
+        loss = ((entropy * weights).sum() + staked) / weights.sum() + 1 - sum(ious) / len(ious)
         loss.backward()
         rows, losses, outcomes = zip(*(torch.load(f"{size}-{rank}.pt") for rank in range(2)), strict=True)
         assert rows[0] > rows[1] and sum(rows) == len(features) and (rows[1] == 0) == (size == 1)

@@ -26,21 +26,22 @@ def assert_same_run():
 
 
 def test_a_killed_run_reaches_the_same_weights(run, scans, brief):
-    common = ["train", str(scans / "a.laz"), *brief, "--steps=40", "--checkpoint-every=4"]
+    common = ["train", str(scans / "a.laz"), *brief, "--steps=52", "--checkpoint-every=4"]
     run(*common, "--out=whole.pt", "--metrics=whole.log")
     again = [*common, "--out=resumed.pt", "--metrics=resumed.log", "--resume"]
     log = Path("resumed.log")
     # A step's line is logged just before its checkpoint is written, so the second kill tends to land in that write.
-    for lines in (6, 16):
+    # By then the batch norms are frozen.
+    for lines in (6, 44):
         with subprocess.Popen([sys.executable, "-m", "hypervox.cli", *again]) as process:
             while process.poll() is None and (not log.exists() or log.read_text().count("\n") < lines):
                 time.sleep(0.001)
             process.kill()
-        assert lines - 4 <= torch.load("resumed.pt", weights_only=True)["training"]["step"] < 40
+        assert lines - 4 <= torch.load("resumed.pt", weights_only=True)["training"]["step"] < 52
     assert "training with --resume finishes it" in run("evaluate", "resumed.pt", scans / "b.laz", "--no-plot").err
     assert "resuming after step" in run(*again).out
     assert_same_run()
-    assert "resuming after step 40" in run(*again).out
+    assert "resuming after step 52" in run(*again).out
     assert_same_run()
 
 

@@ -23,6 +23,19 @@ def bare_earth(plan: Plan, steepness: float) -> np.ndarray:
     return z
 
 
+def crags(plan: Plan) -> np.ndarray:
+    """What to add to the ground for outcrops: broken rock on a rise, or along the face of a bluff."""
+    rock = np.zeros(len(plan))
+    slope = plan.between(0.25, 1.1)
+    for length in (40, 20, 10, 5):
+        rock += slope * length / (2 * np.pi) * (0.8 - np.abs(plan.waves(length)))
+    if plan.chance(0.5):
+        return rock * np.clip(plan.waves(plan.between(60, 200)) + plan.random.uniform(-1, 0.5), 0, 1)
+    height = plan.between(5, 50)
+    across = plan.beside_a_line() * plan.between(0.7, 3) / height
+    return height * np.clip(across, -0.5, 0.5) + rock * np.clip(2 - 2 * np.abs(across), 0, 1)
+
+
 def _terraced(plan: Plan, z: np.ndarray) -> np.ndarray:
     step = plan.between(1, 6)
     riser = plan.between(0.03, 0.6)

@@ -6,12 +6,16 @@ import numpy as np
 from patterns import Plan
 
 
-def layers(plan: Plan, cover: float) -> Iterator[np.ndarray]:
-    """For each layer, the height above the ground at which each pulse hits it, or 0. Woods take `cover` of the land."""
+def layers(plan: Plan, cover: float, into_river: np.ndarray) -> Iterator[np.ndarray]:
+    """For each layer, the height above the ground at which each pulse hits it, or 0.
+
+    Woods take `cover` of the land, and trees often line the banks, where `into_river` is 0.
+    """
     random = plan.random
     is_wooded = plan.patches(plan.between(40, 250), cover)
     tallest = plan.between(6, 35)
     stocking = np.where(is_wooded, random.uniform(0.5, 1), plan.between(0.005, 0.15))
+    stocking = np.where(np.abs(into_river) < 8, np.maximum(stocking, random.uniform(0, 0.9)), stocking)
     opacity = random.uniform(0.55, 0.97)
     for storey in (1, 1, 0.8, 0.5):
         spacing = np.clip(tallest * storey * random.uniform(0.3, 0.6), 3, 14)

@@ -24,6 +24,10 @@ class Surface:
     def bare(cls, ground: np.ndarray) -> "Surface":
         return cls(ground, ground.copy(), np.full(len(ground), GROUND, np.uint8), np.zeros(len(ground)))
 
+    def lower(self, rows: np.ndarray, depth: np.ndarray | float) -> None:
+        self.ground[rows] -= depth
+        self.z[rows] -= depth
+
     def cover(self, rows: np.ndarray, z: np.ndarray, code: int) -> None:
         """Put a thing at these rows, wherever it stands clear of what is there."""
         is_clear = z > self.z[rows] + 0.2
@@ -31,21 +35,20 @@ class Surface:
         self.codes[rows[is_clear]] = code
 
 
-def build_town(plan: Plan, surface: Surface, plot: float, share: float) -> None:
-    """Buildings on this share of a grid of plots."""
+def build_town(plan: Plan, surface: Surface, plot: float, share: float, height: float) -> None:
+    """Buildings of about this height, on this share of a grid of plots."""
     random = plan.random
     along, across = (axis + random.uniform(0, plot) for axis in plan.axes())
     plots = np.floor(along / plot) * 1000 + np.floor(across / plot)
     order = np.argsort(plots, kind="stable")
     is_zoned = plan.patches(250, random.uniform(0.4, 1.5))
-    storeys = plan.between(1, 4)
     walls = 0 if plan.chance(0.5) else random.uniform(0.05, 0.4)
     for rows in np.split(order, np.flatnonzero(np.diff(plots[order])) + 1):
         if is_zoned[rows[0]] and plan.chance(share):
             places = np.stack([along[rows], across[rows]]) % plot - plot / 2
-            halves = plot / 2 * random.uniform(0.35, 0.95, 2)
+            halves = plot / 2 * random.uniform(0.35 if plot < 40 else 0.6, 0.97, 2)
             places += ((plot / 2 - halves) * random.uniform(-1, 1, 2))[:, None]
-            _build(plan, surface, rows, places, halves, 2.3 + plan.between(0.3, 5) * storeys, walls)
+            _build(plan, surface, rows, places, halves, height * plan.between(0.6, 1.5), walls)
 
 
 def build_hall(plan: Plan, surface: Surface) -> None:
@@ -54,7 +57,7 @@ def build_hall(plan: Plan, surface: Surface) -> None:
     places = np.stack(plan.axes()) + random.uniform(-0.25, 0.25, (2, 1)) * plan.side
     halves = np.minimum(random.uniform(15, 55) * random.uniform(0.7, 1, 2), plan.side / 2 - 12)
     walls = 0 if plan.chance(0.6) else 0.2
-    _build(plan, surface, np.arange(len(plan)), places, halves, plan.between(3, 18), walls)
+    _build(plan, surface, np.arange(len(plan)), places, halves, plan.between(3, 22), walls)
 
 
 def _inset(places: np.ndarray, halves: np.ndarray) -> np.ndarray:
@@ -75,14 +78,22 @@ def _build(
         levelled = np.clip(surface.ground[rows], level - slack, level + slack)
         surface.ground[rows] += np.clip(levelled - surface.ground[rows], -4, 4)
         surface.z[rows] = np.where(surface.codes[rows] == GROUND, surface.ground[rows], surface.z[rows])
-    yard = _inset(places, halves * random.uniform(0.2, 0.7)) if halves.min() > 10 and plan.chance(0.3) else -np.inf
-    wings = random.integers(1, 5)
+    yard = -np.inf
+    if halves.min() > 14 and plan.chance(0.5):
+        yard = _inset(places, np.maximum(halves - random.uniform(9, 22), 4))
+    is_yard_sunken = np.ndim(yard) and plan.chance(0.3)
+    if is_yard_sunken:
+        surface.lower(rows[yard > 0], random.uniform(1, 6))
+    wings = random.integers(1, 5 if halves.max() < 20 else 9)
     for wing in range(wings):
         own = halves * (random.uniform(0.3, 1, 2) if wing or (wings > 1 and plan.chance(0.5)) else 1)
-        shifted = places + ((halves - own) * random.choice([-1, 0, 1], 2))[:, None]
-        inset = np.minimum(_inset(shifted, own), -yard)
+        if wing and halves.max() > 20 and plan.chance(0.6):  # a long range
+            own[random.integers(2)] = min(random.uniform(5, 12), halves.min())
+        shifted = places + ((halves - own) * random.choice([-1, 1, random.uniform(-1, 1)], 2))[:, None]
+        is_annex = wing and plan.chance(0.25)
+        inset = _inset(shifted, own) if is_annex else np.minimum(_inset(shifted, own), -yard)
         inside = np.flatnonzero(inset > 0)
-        eaves = level + max(2.2, height * plan.between(0.5, 1.5))
+        eaves = level + max(2.2, plan.between(2.5, 6) if is_annex else height * plan.between(0.6, 1.3))
         roof = eaves + _roof(plan, shifted[:, inside], own, inset[inside])
         drop = (roof - surface.z[rows[inside]]) * random.random(len(inside)) * (inset[inside] < walls)
         surface.cover(rows[inside], roof - np.maximum(drop, 0), BUILDING)
@@ -113,8 +124,7 @@ def build_bridge(plan: Plan, surface: Surface) -> None:
     cutting = plan.random.uniform(4, 9) * np.clip((half - np.abs(along)) / min(half, plan.between(1, 12)), 0, 1)
     rows = np.flatnonzero((np.abs(across) < plan.between(2, 9)) & (cutting > 0))
     deck = surface.ground[rows]
-    surface.ground -= cutting
-    surface.z -= cutting
+    surface.lower(np.arange(len(plan)), cutting)
     surface.cover(rows, deck, OTHER)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import plants
 import structures
-from landforms import bare_earth
+from landforms import bare_earth, crags
 from patterns import Plan
 from structures import GROUND, OTHER, VEGETATION, Surface
 
@@ -19,31 +19,36 @@ _DEAD_ZONE = 1.2
 def synthetic_survey(seed: int) -> io.PointCloud:
     """A square of land in metres, with intensity, returns and the codes 1, 2, 5 and 6. False echoes have the code 1."""
     random = np.random.default_rng(seed)
-    land = random.choice(["wild", "village", "city", "industry"], p=[0.42, 0.24, 0.22, 0.12])
-    density = float(np.exp(np.interp(random.random(), [0, 0.2, 0.72, 1], np.log([0.06, 0.3, 2, 20]))))
+    land = random.choice(["wild", "village", "city", "industry"], p=[0.36, 0.22, 0.32, 0.1])
+    density = float(np.exp(np.interp(random.random(), [0, 0.15, 0.74, 1], np.log([0.06, 0.3, 2, 20]))))
     side = float(np.clip(np.sqrt(_PULSES / density), 60, 450))
     if land == "industry":
         side = max(side, random.uniform(80, 150))
         density = min(density, 3 * _PULSES / side**2)
     plan = _pulses(random, side, density)
-    steepest = {"wild": 0.8, "village": 0.55, "city": 0.25, "industry": 0.1}[land]
+    steepest = {"wild": 0.8, "village": 0.55, "city": 0.3, "industry": 0.1}[land]
     steepness = steepest * (random.uniform(0.25, 1) if plan.chance(0.65) else plan.between(0.01, 0.25))
-    surface = Surface.bare(bare_earth(plan, steepness))
+    is_rocky = land == "wild" and plan.chance(0.45)
+    surface = Surface.bare(bare_earth(plan, steepness) + (crags(plan) if is_rocky else 0))
     if land != "wild":
         _settle(plan, surface, land)
-    cover = random.uniform(0, 1.4) if land == "wild" else plan.between(0.02, 0.6)
+    is_wooded = land == "wild" and not (is_rocky and plan.chance(0.6))
+    cover = random.uniform(0, 1.4) if is_wooded else plan.between(0.02, 0.6)
     rows, z, codes, numbers, counts = _echoes(plan, surface, cover)
     _add_false_echoes(plan, rows, z, codes, numbers == counts)
     xyz = np.column_stack([plan.x[rows], plan.y[rows], z])
     # Sparse surveys are flown higher, and are the less exact.
     error = plan.between(0.015, 0.07) * max(1, density**-0.3)
     xyz += random.normal(0, 1, xyz.shape) * (3 * error, 3 * error, error)
+    if plan.chance(0.25):  # two strips overlap, and are not quite level with each other
+        is_second = (np.abs(plan.beside_a_line()) < random.uniform(0.1, 0.6) * side) & plan.each(0.5)
+        xyz[is_second[rows]] += random.normal(0, 1, 3) * (6 * error, 6 * error, 2 * error)
     intensity = _intensity(plan, rows, codes, counts)
     fields = {"intensity": intensity, "return_number": numbers, "number_of_returns": counts, "classification": codes}
     if plan.chance(0.25):
         fields = {name: values if values is codes else 0 * values for name, values in fields.items()}
     cloud = io.PointCloud(xyz.round(2), fields)
-    return cloud[~_in_a_river(plan, rows, z - surface.ground[rows], codes)] if plan.chance(0.35) else cloud
+    return cloud[_banks(plan)[rows] < 0] if plan.chance(0.15) else cloud  # a gap between strips
 
 
 def lone_hall(seed: int) -> io.PointCloud:
@@ -60,10 +65,9 @@ def lone_hall(seed: int) -> io.PointCloud:
     return io.PointCloud(np.column_stack([plan, z]).round(2), {**fields, "classification": codes})
 
 
-def _in_a_river(plan: Plan, rows: np.ndarray, heights: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Which echoes a river takes away: all but those of the crowns that hang over it."""
-    inset = (plan.between(0.03, 0.12) * plan.side - np.abs(plan.beside_a_line()))[rows]
-    return (inset > 0) & ~((codes == VEGETATION) & (heights > 2) & (inset < 8))
+def _banks(plan: Plan) -> np.ndarray:
+    """How far each place lies inside a winding band. It is negative outside."""
+    return plan.between(4, max(8, 0.12 * plan.side)) - np.abs(plan.beside_a_line())
 
 
 def _pulses(random: np.random.Generator, side: float, density: float) -> Plan:
@@ -90,19 +94,23 @@ def _settle(plan: Plan, surface: Surface, land: str) -> None:
     if land == "industry":
         structures.build_hall(plan, surface)
     if land == "village":
-        structures.build_town(plan, surface, plan.between(14, 30), plan.random.uniform(0.2, 0.9))
+        structures.build_town(plan, surface, plan.between(14, 36), plan.random.uniform(0.2, 0.9), plan.between(3, 10))
     elif land == "city" or plan.chance(0.5):
-        structures.build_town(plan, surface, plan.between(22, 80), plan.random.uniform(0.5, 1))
+        structures.build_town(plan, surface, plan.between(24, 120), plan.random.uniform(0.5, 1), plan.between(6, 26))
     structures.add_clutter(plan, surface)
 
 
 def _echoes(plan: Plan, surface: Surface, cover: float) -> tuple[np.ndarray, ...]:
     """Each echo's pulse, height, code, return number, and the number of its pulse's returns."""
-    hits = -np.sort(-np.stack(list(plants.layers(plan, cover))), axis=0)
+    into_river = _banks(plan) if plan.chance(0.35) else np.full(len(plan), -np.inf)
+    hits = -np.sort(-np.stack(list(plants.layers(plan, cover, into_river))), axis=0)
     if plan.chance(0.35):  # pasture, rock or paving
-        hits *= plan.patches(plan.between(20, 150), plan.between(0.01, 0.3))
+        hits *= plan.patches(plan.between(20, 150), plan.between(0.01, 0.3)) | (into_river > -10)
     hard = surface.z - surface.ground
     hits = np.concatenate([np.where((hits > hard) & (surface.inset < 2), hits, np.nan), hard[None]])
+    # Water gives no echo, so a pulse's last may come from a crown that hangs over it.
+    is_over_water = (into_river > 0) & (hard == 0)
+    hits[is_over_water & ((hits < 2) | (into_river > 8))] = np.nan
     through = plan.random.uniform(0.15, 0.85) * plan.chance(0.85)
     is_echo = np.zeros(hits.shape, bool)
     ceiling = np.full(len(plan), np.inf)
@@ -129,8 +137,8 @@ def _add_false_echoes(plan: Plan, rows: np.ndarray, z: np.ndarray, codes: np.nda
     for _ in range(random.integers(1, 6) * plan.chance(0.3)):
         along, across = (axis + random.uniform(-0.4, 0.4) * plan.side for axis in plan.axes())
         is_inside = np.hypot(along / plan.between(1, 14), across / plan.between(1, 6)) < 1
-        scatter = 1 + plan.between(0.01, 0.25) * random.uniform(-1, 1, len(plan))
-        drop += (is_inside & plan.each(plan.between(0.15, 1))) * plan.between(3, 40) * scatter
+        scatter = 1 + plan.between(0.03, 0.3) * random.uniform(-1, 1, len(plan))
+        drop += (is_inside & plan.each(plan.between(0.15, 0.9))) * plan.between(3, 40) * scatter
     is_false = (drop[rows] > 0) & is_last & (codes == GROUND)
     z[is_false] -= drop[rows[is_false]]
     codes[is_false] = OTHER

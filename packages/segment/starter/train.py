@@ -14,17 +14,14 @@ from surveys import LITTER, lone_hall, synthetic_survey
 from hypervox import io, segment
 
 CLASSES = {"ground": GROUND, "vegetation": [VEGETATION, 3, 4], "building": BUILDING, "other": OTHER}
-# The seeds of each round's synthetic surveys and of its lone halls, and its settings. Each round starts from the one
-# before. The last have larger crops: the network sees farther than a small one goes, and has to learn what lies there.
-ROUNDS = (
-    (range(240), (), {"steps": 2400, "learning_rate": 0.015}),
-    (range(240, 420), (), {"steps": 1200, "learning_rate": 0.007}),
-    (range(420, 500), range(45), {"steps": 300, "learning_rate": 0.003, "crop_voxels": 6000, "batch_size": 4}),
-    (range(500, 580), range(45, 75), {"steps": 130, "learning_rate": 0.002, "crop_voxels": 22_000, "batch_size": 4}),
-)
-# Crops are drawn in proportion to a scan's size, so the small real ones are listed several times.
+SETTINGS = {"steps": 8000, "learning_rate": 0.009, "crop_voxels": 6000, "batch_size": 4}
+SYNTHETIC_SEEDS = range(1500)
+HALL_SEEDS = SYNTHETIC_SEEDS[::20]
+DENSE = "aerial/ign_*.laz"
+# Crops are drawn in proportion to a scan's size, so the real ones are listed several times, and all of them again.
+COPIES = 4
 REPEATS = {
-    "aerial/ign_*.laz": 5,
+    DENSE: 3,
     "surveys/ign_thinned_town.laz": 2,
     "surveys/ign_thinned_1km.laz": 2,
     "surveys/ign_thinned_forest.laz": 3,
@@ -49,12 +46,25 @@ def real_survey(path: Path) -> io.PointCloud:
     return cloud.with_fields(classification=codes)
 
 
+def with_canal(cloud: io.PointCloud, random: np.random.Generator) -> io.PointCloud:
+    """A level tile, without the echoes from the ground and from low things in a straight band. Crowns hang over it."""
+    angle = random.uniform(0, np.pi)
+    across = (cloud.xyz[:, :2] - cloud.xyz[:, :2].mean(0)) @ [np.cos(angle), np.sin(angle)]
+    ground = cloud.xyz[cloud.fields["classification"] == GROUND, 2]
+    is_low = cloud.xyz[:, 2] < np.quantile(ground, 0.95) + 1
+    return cloud[~(is_low & (np.abs(across + random.uniform(-15, 15)) < random.uniform(3, 12)))]
+
+
 def real_surveys(folder: Path) -> list[io.PointCloud]:
+    random = np.random.default_rng(0)
     clouds = []
     for pattern, repeats in REPEATS.items():
         if not (paths := sorted(folder.glob(pattern))):
             raise SystemExit(f"{folder} has no {pattern}")
-        clouds += [real_survey(path) for path in paths] * repeats
+        found = [real_survey(path) for path in paths]
+        clouds += found * repeats * COPIES
+        if pattern == DENSE:
+            clouds += [with_canal(cloud, random) for cloud in found * repeats * COPIES]
     return clouds
 
 
@@ -65,12 +75,9 @@ def main() -> None:
     args = parser.parse_args()
     segment.check_outputs([args.out], [])
     real = real_surveys(args.data)
-    model = None
-    for seeds, halls, settings in ROUNDS:
-        clouds = [*map(synthetic_survey, seeds), *map(lone_hall, halls), *real]
-        scans = [segment.Scan(cloud, unit="m") for cloud in clouds]
-        options = {**settings, "seed": seeds[0], "progress": True}
-        model = segment.train(scans, 0.5, classes=CLASSES, features="intensity,returns,height", start=model, **options)
+    clouds = [*map(synthetic_survey, SYNTHETIC_SEEDS), *map(lone_hall, HALL_SEEDS), *real]
+    scans = [segment.Scan(cloud, unit="m") for cloud in clouds]
+    model = segment.train(scans, 0.5, classes=CLASSES, features="intensity,returns,height", progress=True, **SETTINGS)
     model.save(args.out)
 
 

@@ -15,7 +15,7 @@ def aerial():
 
 
 def test_it_is_small_finished_and_in_metres(aerial):
-    assert aerial.path.stat().st_size <= 3_000_000
+    assert aerial.path.stat().st_size < 5_000_000
     assert (aerial.step, aerial.state, aerial.unit) == (aerial.settings["steps"], None, 1.0)
     assert aerial.classes.names == ("ground", "vegetation", "building", "other")
     assert (aerial.classes.codes, aerial.classes.rest) == (((2,), (5, 3, 4), (6,), (1,)), None)

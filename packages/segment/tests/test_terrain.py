@@ -8,7 +8,7 @@ from hypervox import segment
 from hypervox.segment.inputs.columns import Columns, plan_cells
 from hypervox.segment.inputs.features import Features
 from hypervox.segment.inputs.lows import Lows, keys_of
-from hypervox.segment.inputs.relief import drops, openings
+from hypervox.segment.inputs.relief import drops, on_both_sides, openings, under_objects
 from hypervox.segment.inputs.voxels import on_one_grid
 
 FEATURES = Features((), height=True)
@@ -60,6 +60,39 @@ def test_drops_tell_a_roof_from_a_terrace_and_a_hill():
     assert at_the_middle(slope - 12 * is_inside) == ([0] * 8, [12] * 8)
     assert at_the_middle(slope + 12 * (x < 4)) == ([0] * 5 + [12] * 3, [0] * 8)
     assert at_the_middle(slope - (x**2 + y**2) / 4) == ([0] * 8, [0] * 8)
+
+
+def test_a_wing_drops_on_both_sides_and_a_terrace_does_not():
+    x, _ = np.indices((31, 31)) - 15
+    for is_raised, expected in ((abs(x) < 3, 12), (x < 3, 0)):
+        down, _ = drops(raster(12.0 * is_raised))
+        assert on_both_sides(down)[15 * 31 + 15] == pytest.approx(expected)
+
+
+def test_the_bare_earth_passes_under_roofs_but_keeps_ridges_and_terraces():
+    x, y = np.indices((41, 41)) - 20
+
+    def earth(heights):
+        lows = raster(heights.astype(float))
+        return under_objects(lows, list(openings(lows.columns, lows.z, range(1, 7)))).reshape(41, 41).numpy()
+
+    for land in (3.0 * x - y, -5 * abs(x), 12 * (x < 3), -(x**2 + y**2) / 8):
+        np.testing.assert_allclose(earth(land)[8:-8, 8:-8], land[8:-8, 8:-8], atol=0.01)
+    for half in (0, 2, 4):
+        is_roof = np.maximum(abs(x), abs(y)) <= half
+        np.testing.assert_allclose(earth(10 * is_roof), 0, atol=0.01)
+        assert np.abs(earth(np.where(is_roof, 20, x / 2)) - x / 2).max() < 2
+
+
+def test_heights_are_taken_from_the_ground_beside_a_roof_or_a_crown_over_water():
+    random = np.random.default_rng(0)
+    plan = random.uniform(0, 160, (30_000, 2))
+    is_roof = (np.abs(plan - 60) < 30).all(1)
+    is_crown = np.hypot(*(plan - (128, 80)).T) < 12
+    above = np.where(is_crown, random.uniform(12, 30, len(plan)), 14.0 * is_roof)
+    is_seen = (plan[:, 0] < 128) | is_crown
+    found = inputs_of(np.column_stack([plan, above])[is_seen]).heights.numpy()
+    assert np.abs(found - above[is_seen]).max() < 1
 
 
 def test_a_pit_under_a_hard_slope_is_filled_but_the_ground_under_a_canopy_is_not():

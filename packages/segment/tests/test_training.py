@@ -15,6 +15,7 @@ from hypervox.segment.training.batches import Batches
 from hypervox.segment.training.lessons import Roles, with_hall
 from hypervox.segment.training.optimiser import orthogonalised
 from hypervox.segment.training.patches import Patches, Sample
+from hypervox.segment.training.stakes import staked_entropy, stakes_of
 from hypervox.segment.training.training_set import TrainingSet
 
 
@@ -140,6 +141,28 @@ def test_a_hall_is_a_roof_above_a_plain():
     assert max((context[:, 2] > 4).sum() for *_, context in halls) * 4**2 > 150**2
     assert 0.25 < np.mean([kinds == 2 for _, _, kinds, _ in halls]) < 0.75
     assert with_hall(sample._replace(positions=positions * (1, 1, 100)), roles, random) is None
+
+
+def test_stakes_grow_with_the_harm_to_a_terrain():
+    x, y = np.indices((20, 20)).reshape(2, -1)
+    ground = np.column_stack([x, y, 1.5 * x])
+    above = np.array([0.5, 6, -6, 12, 500])
+    others = np.column_stack([np.full((5, 2), 10.0), 15 + above])
+    is_ground = np.arange(405) >= 5
+    heights = np.concatenate([above, [0, 3], np.zeros(398)])
+    positions = np.concatenate([others, ground])
+    grass, shed, echo, roof, bird, plain, brink = stakes_of(positions, is_ground, heights, np.arange(7))
+    assert grass == plain == 0 and 0 < min(shed, echo, brink) and max(shed, echo, brink) < roof < bird < 20
+    assert (stakes_of(others, np.zeros(5, bool), above, np.arange(5)) == bird).all()  # no ground in sight
+
+
+def test_the_staked_entropy_is_that_of_ground_or_not():
+    generator = torch.Generator().manual_seed(0)
+    logs = torch.randn(4, 50, generator=generator, dtype=torch.float64).log_softmax(0)
+    truth = torch.eye(4, dtype=torch.float64)[:, torch.randint(4, (50,), generator=generator)]
+    stakes = torch.rand(50, generator=generator, dtype=torch.float64)
+    expected = torch.nn.functional.binary_cross_entropy(logs[2].exp(), truth[2], stakes, reduction="sum")
+    torch.testing.assert_close(staked_entropy(logs, truth, stakes, 2), expected)
 
 
 def test_the_rest_is_a_class(cloud, brief):

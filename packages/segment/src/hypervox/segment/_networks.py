@@ -8,7 +8,7 @@ import torch
 from hypervox import nn
 
 SMALL = "small"
-_SMALL_WIDTHS = (32, 32, 32, 32, 48)
+_SMALL_WIDTHS = (32, 32, 32, 48, 64)
 _CONTEXT_OF_ATTENTION = 78
 
 

@@ -11,8 +11,6 @@ from torch import Tensor
 
 from .columns import sum_of_nine
 
-_REFITS = 2
-
 
 class Planes(NamedTuple):
     """`(M,)` each: the height over the column's low point, the two slopes, and how many of the points lie on it."""
@@ -23,13 +21,13 @@ class Planes(NamedTuple):
     support: Tensor
 
 
-def fit_planes(offsets: Sequence[Tensor], present: Tensor, side: int) -> Planes:
+def fit_planes(offsets: Sequence[Tensor], present: Tensor, side: int, refits: int = 2) -> Planes:
     """By weighted least squares, from the `(9, M)` x, y and z of the points round each column's, and their weights."""
     x, y, z = offsets
     tolerance = 0.1 + 0.05 * side
     stiffness = 0.01 * side**2  # keeps the plane level across a single row of points
     weights = present
-    for refit in range(_REFITS + 1):
+    for refit in range(refits + 1):
         total = sum_of_nine(weights)
         weighted_x = weights * x
         weighted_y = weights * y
@@ -44,7 +42,7 @@ def fit_planes(offsets: Sequence[Tensor], present: Tensor, side: int) -> Planes:
         east = (xz * yy - yz * xy) / determinant
         north = (yz * xx - xz * xy) / determinant
         level = mean_z - east * mean_x - north * mean_y
-        if refit < _REFITS:  # what stands above the plane is roof or crown, and counts for less next time
+        if refit < refits:  # what stands above the plane is roof or crown, and counts for less next time
             above = (z - level).sub_(east * x).sub_(north * y).clamp_(0.0, 1e6).div_(tolerance)
             weights = present / above.square_().add_(1)
     return Planes(level[0], east[0], north[0], total[0])

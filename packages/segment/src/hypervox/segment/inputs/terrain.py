@@ -16,21 +16,22 @@ from .columns import Columns, plan_cells, sum_of_nine
 from .grid import ALIGNMENT
 from .lows import Lows, keys_of
 from .planes import fit_planes
-from .relief import drops, openings
+from .relief import drops, on_both_sides, openings, under_objects
 from .voxels import Points, Voxels
 
-POINT_CHANNELS = 3
+POINT_CHANNELS = 4
 VOXEL_CHANNELS = 26
 # Of the points beyond a block's margin, only the lowest in each column of this side matters.
 CONTEXT_SIDE = 4
-# The radii of the openings, in columns of 8 and of 16. With voxels of 0.5 m, they are 12, 20, 56 and 104 m across.
-_NARROW_RADII = (1, 2)
+# The radii of the openings, in columns of 8 and of 16. With voxels of 0.5 m, they are 12 to 52, 56 and 104 m across.
+_NARROW_RADII = range(1, 7)
 _WIDE_RADII = (3, 6)
 # How far past an aligned edge the lowest points matter: the widest opening there and back, and the search for pits.
 REACH = (2 * _WIDE_RADII[-1] + 2) * ALIGNMENT
-# A floor that fewer of its nine points lie on, and that is this far above the widest floor, is taken for a canopy.
-_CANOPY_SUPPORT = 5
-_CANOPY_HEIGHT = 2
+# A low point is not on the bare earth if it is this far from the coarser guess at it. A slope of 1 allows twice more.
+_TOLERANCE = 2.5
+# The wide features are many, and seldom matter. At full size, they drown out the fine ones in a short training.
+_WIDE_SCALE = 1 / 3
 
 
 class Terrain(NamedTuple):
@@ -50,17 +51,23 @@ class _Spots(NamedTuple):
     voxel: Tensor | None
 
 
+def _at(columns: Columns, values: Tensor, spots: _Spots) -> Tensor:
+    """The `(M, ...)` values of the column that each spot lies in."""
+    of_voxel = columns.of_point
+    return values.index_select(0, of_voxel if spots.voxel is None else of_voxel.index_select(0, spots.voxel))
+
+
 class _Floor:
     """The planes through one level of lows."""
 
-    def __init__(self, lows: Lows) -> None:
+    def __init__(self, lows: Lows, refits: int = 2) -> None:
         self.lows = lows
-        self.planes = fit_planes([*lows.offsets(), lows.rises], lows.columns.is_present.float(), lows.columns.side)
+        columns = lows.columns
+        self.planes = fit_planes([*lows.offsets(), lows.rises], columns.is_present.float(), columns.side, refits)
+        self.slope = (self.planes.east.square() + self.planes.north.square()).sqrt()
 
     def at(self, values: Tensor, spots: _Spots) -> Tensor:
-        """The `(M, ...)` values of the column that each spot lies in."""
-        columns = self.lows.columns.of_point
-        return values.index_select(0, columns if spots.voxel is None else columns.index_select(0, spots.voxel))
+        return _at(self.lows.columns, values, spots)
 
     def height_of(self, spots: _Spots) -> Tensor:
         level, east, north, _ = self.planes
@@ -69,78 +76,82 @@ class _Floor:
         return height.sub_(self.at(east, spots) * spots.x).sub_(self.at(north, spots) * spots.y)
 
     def quality(self) -> list[Tensor]:
-        """How many of its points each plane holds, and its slope."""
-        slope = (self.planes.east.square() + self.planes.north.square()).sqrt()
-        return [self.planes.support / 4, _squashed(4 * slope)]
-
-    def filled(self) -> Tensor:
-        """How many of the nine columns hold points, which tells how dense the scan is."""
-        return sum_of_nine(self.lows.columns.is_present.float())[0] / 4
+        """How many of its points each plane holds, its slope, and how many of the nine columns hold points."""
+        filled = sum_of_nine(self.lows.columns.is_present.float())[0]
+        return [self.planes.support / 4, _squashed(4 * self.slope), filled / 4]
 
 
 def terrain_of(points: Points, places: Tensor, voxels: Voxels, centroids: Tensor, context: Points) -> Terrain:
     """`places` and `centroids` are those of the points and the voxels, from -1 to 1."""
-    floor2, floor4, floor8, floor16 = _floors(points, voxels, context)
+    lows2, lows4, lows8 = _lows(points, voxels, context)
+    floor2 = _Floor(lows2)
+    floor4 = _Floor(lows4)
+    # One false echo would draw down every square that holds it.
+    supported = lows8.supported()
+    opened = list(openings(supported.columns, supported.z, _NARROW_RADII))
+    earth8 = _Floor(supported.raised(under_objects(supported, opened) - supported.z), refits=0)
+    earth4 = _refined(earth8, lows4, lows2.columns.first_row.index_select(0, lows4.columns.first_row))
+
     x, y = ((voxels.cells[:, axis + 1] % ALIGNMENT).float() + (centroids[:, axis] + 1) / 2 for axis in range(2))
     z = points.positions[:, 2].index_select(0, voxels.first).floor_() + (centroids[:, 2] + 1) / 2
     centres = _Spots(x, y, z, None)
-    above2, above4, above8 = (floor.height_of(centres) for floor in (floor2, floor4, floor8))
-    above_low = (z - floor2.at(floor2.lows.z, centres)).float()
+    above_low = (z - floor2.at(lows2.z, centres)).float()
+    heights = [floor4.height_of(centres), earth8.height_of(centres), above_low]
 
     # The rest describes the low point of the voxel's finest column.
-    lows = _Spots(floor2.lows.x, floor2.lows.y, floor2.lows.z, floor2.lows.columns.first_row)
-    above16 = floor16.height_of(lows)
+    lows = _Spots(lows2.x, lows2.y, lows2.z, lows2.columns.first_row)
+    # A column's own low point against its opening is 0 on any even slope, unlike the heights of its other points.
+    cuts = [_squashed(2 * (supported.z - surface).float()) for surface in (earth8.lows.z, *opened[:2], opened[-1])]
+    wide = [
+        earth8.at(torch.stack([_squashed(4 * earth8.slope), *cuts, *_steps(lows8)], 1), lows),
+        *_wide_view(lows8.widened(), supported, lows),
+    ]
     of_columns = [
-        torch.stack([*floor2.quality(), floor2.filled(), _squashed(4 * above16)], 1),
-        floor4.at(torch.stack([*floor4.quality(), floor4.filled()], 1), lows),
-        *_wide_view(floor8, floor16, lows),
+        torch.stack(floor2.quality(), 1),
+        floor4.at(torch.stack(floor4.quality(), 1), lows),
+        torch.cat(wide, 1).mul_(_WIDE_SCALE),
     ]
-    of_voxels = [
-        torch.stack([_squashed(4 * height) for height in (above4, above8, above_low)], 1),
-        floor2.at(torch.cat(of_columns, 1), centres),
-    ]
+    of_voxels = [_squashed(4 * torch.stack(heights, 1)), floor2.at(torch.cat(of_columns, 1), centres)]
 
     east, north = (floor2.at(slope, centres) for slope in (floor2.planes.east, floor2.planes.north))
-    of_points = _fine_heights(above2, east, north, places, voxels, centroids)
-    above_ground = above4 + floor2.at(_canopy(floor4, above16, lows), centres)
-    heights = voxels.at_points(above_ground - centroids[:, 2] / 2).add_(places[:, 2], alpha=0.5)
-    return Terrain(of_points, of_voxels, heights)
+    of_points = _fine_heights(floor2.height_of(centres), east, north, places, voxels, centroids)
+    above_earth = voxels.at_points(earth4.height_of(centres) - centroids[:, 2] / 2).add_(places[:, 2], alpha=0.5)
+    return Terrain([*of_points, _squashed(4 * above_earth)], of_voxels, above_earth)
 
 
-def _floors(points: Points, voxels: Voxels, context: Points) -> list[_Floor]:
-    """Those of the columns of 2, 4, 8 and 16 voxels. The last two take in the context."""
+def _lows(points: Points, voxels: Voxels, context: Points) -> list[Lows]:
+    """Those of the columns of 2, 4 and 8 voxels. The last take in the context."""
     columns = Columns(plan_cells(voxels.cells, 2), 2)
     keys = columns.least_of_rows(voxels.least(keys_of(points.positions)))
     lows2 = Lows(columns, keys).without_pits()
     # From the keys as they were, since the context could not tell what was filled in at a finer level.
     cells = torch.cat([plan_cells(columns.cells, CONTEXT_SIDE // 2), plan_cells(context.cells, CONTEXT_SIDE)])
     far = Lows.of_rows(Columns(cells, CONTEXT_SIDE, columns.of_point), torch.cat([keys, keys_of(context.positions)]))
-    lows8 = far.without_pits().widened().without_pits()
-    return [_Floor(lows) for lows in (lows2, lows2.widened().without_pits(), lows8, lows8.widened())]
+    return [lows2, lows2.widened().without_pits(), far.without_pits().widened().without_pits()]
 
 
-def _canopy(floor4: _Floor, above16: Tensor, lows: _Spots) -> Tensor:
-    """How high `floor4` lies above the ground where no echo came from there, and 0 elsewhere."""
-    height = above16 - floor4.height_of(lows)
-    is_canopy = (floor4.at(floor4.planes.support, lows) < _CANOPY_SUPPORT) & (height > _CANOPY_HEIGHT)
-    return torch.where(is_canopy, height, 0.0)
+def _refined(coarse: _Floor, lows: Lows, voxel: Tensor) -> _Floor:
+    """The floor through those `lows` that lie near a coarser one, and through that one elsewhere."""
+    spots = _Spots(lows.x, lows.y, lows.z, voxel)
+    gap = coarse.height_of(spots)
+    is_far = gap.abs() > _TOLERANCE * (1 + 2 * coarse.at(coarse.slope, spots))
+    return _Floor(lows.raised(torch.where(is_far, -gap, 0.0)), refits=0)
 
 
-def _wide_view(floor8: _Floor, floor16: _Floor, lows: _Spots) -> list[Tensor]:
-    """`(M, ...)` features that tell whether the `lows` stand on the ground, on a roof or in a pit."""
-    # One false echo would draw down every wide square that holds it.
-    supported = floor8.lows.supported().widened().supported()
-    narrow = list(openings(floor8.lows.columns, floor8.lows.z, _NARROW_RADII))
-    wide = list(openings(supported.columns, supported.z, _WIDE_RADII))
-    least = floor16.lows.columns.around(floor16.lows.z).amin(0)
-    surfaces = [floor8.at(narrow[-1][:, None], lows), floor16.at(torch.stack([*wide, least], 1), lows)]
-    found = [_squashed((lows.z[:, None] - torch.cat(surfaces, 1)).float())]
-    # A column's own low point against its opening is 0 on any even slope, unlike the heights of its other points.
-    for floor, cut in ((floor8, floor8.lows.z - narrow[0]), (floor16, supported.z - wide[-1])):
-        down, up = map(_squashed, drops(floor.lows))
-        steps = [sum_of_nine(down)[0] / 8, sum_of_nine(up)[0] / 8, down[1:].amin(0)]
-        found.append(floor.at(torch.stack([*floor.quality(), _squashed(2 * cut.float()), *steps], 1), lows))
-    return found
+def _steps(lows: Lows) -> list[Tensor]:
+    """`(M,)` features: the mean drop and rise over all directions, the least drop, and the most on both sides."""
+    down, up = map(_squashed, drops(lows))
+    return [sum_of_nine(down)[0] / 8, sum_of_nine(up)[0] / 8, down[1:].amin(0), on_both_sides(down)]
+
+
+def _wide_view(lows16: Lows, supported8: Lows, lows: _Spots) -> list[Tensor]:
+    """`(M, ...)` features that tell whether the `lows` stand on a roof too wide for the bare earth, or in a pit."""
+    columns = lows16.columns
+    supported = Lows.of_rows(columns, supported8.keys).supported()
+    opened = list(openings(columns, supported.z, _WIDE_RADII))
+    surfaces = _at(columns, torch.stack([*opened, columns.around(lows16.z).amin(0)], 1), lows)
+    cut = _squashed(2 * (supported.z - opened[-1]).float())
+    return [_squashed((lows.z[:, None] - surfaces).float()), _at(columns, torch.stack([cut, *_steps(lows16)], 1), lows)]
 
 
 def _fine_heights(

@@ -15,9 +15,10 @@ from ..data.units import ScanUnits
 from ..inputs.features import Features
 from ..inputs.voxels import Inputs
 from ..training import augmentation
-from ..training.lessons import Roles, with_hall
+from ..training.lessons import Roles, ground_range, with_hall
 from ..training.patches import Patches, Sample
 from ..training.settings import Settings
+from ..training.stakes import stakes_of
 
 # The share of crops that are centred on a class drawn evenly, however rare it is.
 _AIMED = 0.5
@@ -26,8 +27,10 @@ _THINNED = 0.35
 _VERY_SPARSE = 0.04
 _SPARSE_SHARE = 0.1
 # The share of crops that are also made into a hall.
-_HALLS = 0.3
+_HALLS = 0.15
 _BARE_HILLS = 0.6
+# A crop whose ground spans this many voxels of height is hilly already.
+_HILLY = 10
 
 
 class Examples(Protocol):
@@ -51,6 +54,7 @@ class Crop(NamedTuple):
     points: np.ndarray
     votes: np.ndarray
     weights: np.ndarray
+    stakes: np.ndarray
 
 
 class Recipe:
@@ -68,6 +72,11 @@ class Recipe:
     automatic_join: ClassVar[str] = "auto"
     # Whether a class that has the codes 3, 4 and 5 is written as each of them, by the height above the ground.
     tells_vegetation_by_height: ClassVar[bool] = True
+    # The share of the steps after which the batch norms are frozen, and the stakes count. Any sooner, the stakes keep
+    # the network from learning the finer classes.
+    settles_after: ClassVar[float] = 0.5
+    # The length to which each step's gradient is cut.
+    max_gradient: ClassVar[float | None] = 0.3
 
     def network(self, architecture: str, features: Features, classes: int) -> Segmenter:
         backbone = build_network(architecture, features.channels, PointHead.WIDTH)
@@ -93,10 +102,10 @@ class Recipe:
             return []
         drawn = [(sample, random) for random in randoms for sample in self.samples(data, settings, random)]
         samples, randoms = zip(*drawn, strict=True)
-        positions, encoded, kinds, context = zip(*samples, strict=True)
+        positions, encoded, _, context = zip(*samples, strict=True)
         inputs = data.features.of_samples(positions, encoded, context)
         parts = by_sample(inputs, [len(part) for part in positions])
-        return [_scored(data, *sample) for sample in zip(parts, kinds, randoms, strict=True)]
+        return [_scored(data, *crop) for crop in zip(samples, parts, randoms, strict=True)]
 
     def samples(self, data: Examples, settings: Settings, random: np.random.Generator) -> list[Sample]:
         """A crop's points as the network is to see them, and at times a hall that is made of them."""
@@ -109,7 +118,9 @@ class Recipe:
             share = _SPARSE_SHARE ** random.uniform(1, 2.5)
             voxels = round(voxels / _SPARSE_SHARE)
         crop = scan.crop(voxels, random, aim)
-        samples = [augmentation.augmented(crop, share, data.features, data.roles, random)]
+        # Hills tilt the roofs too, so land that has its own gets no more.
+        hilly = ground_range(crop, data.roles) < _HILLY
+        samples = [augmentation.augmented(crop, share, data.features, data.roles, random, hilly=hilly)]
         if random.random() < _HALLS and (hall := with_hall(crop, data.roles, random)):
             # Bare ground comes both level and hilly, or the network would take every bare hill for a roof.
             hilly = data.roles.roof not in hall.kinds and random.random() < _BARE_HILLS
@@ -133,19 +144,24 @@ def drawn_scan(data: Examples, random: np.random.Generator) -> tuple[Patches, in
 
 
 def by_sample(inputs: Inputs, sizes: Sequence[int]) -> Iterator[list[np.ndarray]]:
-    """The cells, the voxels' features, each point's voxel and the points' features, for samples of so many points."""
-    cells, voxels, voxel_of_point, points, _ = (part.numpy() for part in inputs)
+    """The five parts of the `inputs`, for each of the samples of so many points. The cells lack their sample."""
+    cells, voxels, voxel_of_point, points, heights = (part.numpy() for part in inputs)
     for start, stop in itertools.pairwise(np.cumsum([0, *sizes])):
         own = voxel_of_point[start:stop]
         rows = slice(own[0], own.max() + 1)
-        yield [cells[rows, 1:], voxels[rows], own - own[0], points[start:stop]]
+        yield [cells[rows, 1:], voxels[rows], own - own[0], points[start:stop], heights[start:stop]]
 
 
-def _scored(data: Examples, sample: list[np.ndarray], kinds: np.ndarray, random: np.random.Generator) -> Crop:
-    cells, voxels, voxel_of_point, points = sample
+def _scored(data: Examples, sample: Sample, inputs: list[np.ndarray], random: np.random.Generator) -> Crop:
+    cells, voxels, voxel_of_point, points, heights = inputs
     # Points of one voxel teach much the same, so about one for each is scored.
-    scored = np.flatnonzero(kinds != IGNORED)
+    scored = np.flatnonzero(sample.kinds != IGNORED)
     scored = scored[random.random(len(scored)) * len(scored) < len(voxels)]
-    votes = (data.class_of_kind[kinds[scored], None] == np.arange(data.sizes.shape[1])).astype(np.float32)
-    weights = data.weights[kinds[scored]].astype(np.float32)
-    return Crop(cells, voxels, voxel_of_point[scored], points.take(scored, 0), votes, weights)
+    classes = data.class_of_kind[sample.kinds]
+    votes = (classes[scored, None] == np.arange(data.sizes.shape[1])).astype(np.float32)
+    weights = data.weights[sample.kinds[scored]].astype(np.float32)
+    if data.roles.ground is None:
+        stakes = np.zeros_like(weights)
+    else:
+        stakes = stakes_of(sample.positions, classes == data.class_of_kind[data.roles.ground], heights, scored)
+    return Crop(cells, voxels, voxel_of_point[scored], points.take(scored, 0), votes, weights, stakes)

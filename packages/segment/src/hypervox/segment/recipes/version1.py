@@ -107,12 +107,13 @@ class Version1(Version2):
             positions = augmentation.moved(positions, random)
             augmentation.shift(features[:, : data.features.field_channels], random)
         (points,) = on_one_grid([positions])
-        ((cells, voxels, voxel_of_point, _),) = by_sample(averaged(points, [stacked([features])]), [len(positions)])
+        ((cells, voxels, voxel_of_point, *_),) = by_sample(averaged(points, [stacked([features])]), [len(positions)])
         known = kinds != IGNORED
         votes = np.zeros((len(voxels), data.sizes.shape[1]), np.float32)
         np.add.at(votes, (voxel_of_point[known], data.class_of_kind[kinds[known]]), 1)
         rows = np.arange(len(voxels))
-        return Crop(cells, voxels, rows, voxels[:, :-1], votes, np.ones(len(voxels), np.float32))
+        weights = np.ones(len(voxels), np.float32)
+        return Crop(cells, voxels, rows, voxels[:, :-1], votes, weights, np.zeros_like(weights))
 
     def loss(self, cross_entropy: Tensor, soft_iou_loss: Tensor) -> Tensor:
         return cross_entropy

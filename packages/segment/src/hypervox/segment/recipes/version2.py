@@ -24,6 +24,7 @@ SIDES = (1, 4, 16)
 # Each height is resolved to about a half of the inverse of its factor, and arcsinh still holds a tower.
 _HEIGHT_FACTORS = (8, 4, 2)
 _PIT_SIDE = 2
+_WIDTHS = (32, 32, 32, 32, 48)
 # A column's low point is a stray unless two of its neighbours' come this close to it, or lie lower.
 _PIT_DEPTH = 2.5
 # Heights are often rounded to a centimetre. Their ties go by x and y, so that the points' order has no say.
@@ -126,14 +127,16 @@ class NearFeatures(Features):
 
 
 class Version2(Recipe):
-    """It has no wide view, writes one code for each class, and is taught neither wide roofs nor false echoes."""
+    """It has no wide view, writes one code for each class, and is taught nothing to guard a terrain."""
 
     version = 2
     features: ClassVar[type[Features]] = NearFeatures
     tells_vegetation_by_height = False
+    settles_after = 1.0
+    max_gradient = None
 
     def network(self, architecture: str, features: Features, classes: int) -> Segmenter:
-        backbone = build_network(architecture, features.channels, PointHead.WIDTH, concatenating=True)
+        backbone = build_network(architecture, features.channels, PointHead.WIDTH, _WIDTHS, concatenating=True)
         return PointSegmenter(backbone, features.point_channels, classes)
 
     def samples(self, data: Examples, settings: Settings, random: np.random.Generator) -> list[Sample]:

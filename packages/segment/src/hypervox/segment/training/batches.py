@@ -15,7 +15,7 @@ from .training_set import TrainingSet
 
 
 class Batch(NamedTuple):
-    """The network's four arguments, how many points of each class every scored row stands for, and its weight."""
+    """The network's four arguments, and each scored row's points of each class, its weight and its stake."""
 
     coordinates: torch.Tensor
     features: torch.Tensor
@@ -23,6 +23,7 @@ class Batch(NamedTuple):
     points: torch.Tensor
     votes: torch.Tensor
     weights: torch.Tensor
+    stakes: torch.Tensor
 
 
 @dataclass
@@ -36,10 +37,10 @@ class Batches(torch.utils.data.Dataset):
     def __getitem__(self, step: int) -> Batch:
         randoms = [np.random.default_rng([self.settings.seed, step, place]) for place in self.places]
         crops = self.data.recipe.crops(self.data, self.settings, randoms)
-        cells, features, voxel_of_point, points, votes, weights = zip(*crops or [self._nothing()], strict=True)
+        cells, features, voxel_of_point, *of_points = zip(*crops or [self._nothing()], strict=True)
         firsts = np.cumsum([0, *map(len, cells)])
         shifted = [rows + first for rows, first in zip(voxel_of_point, firsts, strict=False)]
-        joined = map(np.concatenate, (features, shifted, points, votes, weights))
+        joined = map(np.concatenate, (features, shifted, *of_points))
         return Batch(*map(torch.from_numpy, (quantize.batch_coordinates(list(cells)), *joined)))
 
     def _nothing(self) -> Crop:
@@ -48,4 +49,5 @@ class Batches(torch.utils.data.Dataset):
         features, points, votes = (
             np.empty((0, width), np.float32) for width in (channels, self.data.features.point_channels, classes)
         )
-        return Crop(np.empty((0, 3), np.int32), features, np.empty(0, np.int64), points, votes, np.empty(0, np.float32))
+        weights = np.empty(0, np.float32)
+        return Crop(np.empty((0, 3), np.int32), features, np.empty(0, np.int64), points, votes, weights, weights)

@@ -14,13 +14,19 @@ _BUILDING = 6
 _FOR_NOISE = (7, 1)
 # An echo that is nearer than this to the ground might be the ground.
 _CLEARANCE = 3
-_SHARE_OF_AN_ECHO = 1e-3
 _HALL_SIDES = (30, 220)
 _HALL_HEIGHTS = (5, 40)
 _APRONS = (20, 100)
 _LEVEL_GROUND = 4
 _NO_HALL = 0.3
 _MAX_JITTER = 0.1
+
+
+def ground_class(classes: Classes) -> int | None:
+    """The number of the class that has LAS's code for the ground, if there is one."""
+    if classes.field != LAS_FIELD:
+        return None
+    return next((number for number, codes in enumerate(classes.codes) if _GROUND in codes), None)
 
 
 class Roles(NamedTuple):
@@ -38,7 +44,7 @@ class Roles(NamedTuple):
 
     @classmethod
     def of(cls, classes: Classes) -> "Roles":
-        if classes.field != LAS_FIELD or not any(_GROUND in codes for codes in classes.codes):
+        if ground_class(classes) is None:
             return cls()
 
         def kinds_above_ground(*codes: int) -> list[int]:
@@ -52,17 +58,24 @@ class Roles(NamedTuple):
 
 
 def with_strays(sample: Sample, copied: np.ndarray, places: np.ndarray, roles: Roles) -> Sample:
-    """Add copies of some rows, at other places. Those that have clearly left the ground are noise."""
+    """Add copies of some rows, at other places. Those that lie clearly under the ground are noise.
+
+    The rest get no label, since a lone echo in the air may as well be a twig.
+    """
     positions, encoded, kinds, context = sample
-    is_noise = (kinds[copied] == roles.ground) & (np.abs(places[:, 2] - positions[copied, 2]) > _CLEARANCE)
-    # So few points would count for nothing in the loss. Their repeats share a voxel, so the network sees one.
-    rows = np.arange(len(copied)).repeat(np.where(is_noise, 1 + int(len(kinds) * _SHARE_OF_AN_ECHO), 1))
+    is_noise = (kinds[copied] == roles.ground) & (positions[copied, 2] - places[:, 2] > _CLEARANCE)
     return Sample(
-        np.concatenate([positions, places[rows]]),
-        np.concatenate([encoded, encoded[copied[rows]]]),
-        np.concatenate([kinds, np.where(is_noise, roles.noise, IGNORED)[rows]]),
+        np.concatenate([positions, places]),
+        np.concatenate([encoded, encoded[copied]]),
+        np.concatenate([kinds, np.where(is_noise, roles.noise, IGNORED)]),
         context,
     )
+
+
+def ground_range(sample: Sample, roles: Roles) -> float:
+    """How far the crop's highest ground lies above its lowest, or 0 if it has none."""
+    heights = sample.positions[sample.kinds == roles.ground, 2]
+    return float(np.ptp(heights)) if len(heights) else 0.0
 
 
 def with_hall(sample: Sample, roles: Roles, random: np.random.Generator) -> Sample | None:
@@ -72,7 +85,7 @@ def with_hall(sample: Sample, roles: Roles, random: np.random.Generator) -> Samp
     """
     positions, encoded, kinds, _ = sample
     is_ground = kinds == roles.ground
-    if roles.roof is None or is_ground.mean() < 0.2 or np.ptp(positions[is_ground, 2]) > _LEVEL_GROUND:
+    if roles.roof is None or is_ground.mean() < 0.2 or ground_range(sample, roles) > _LEVEL_GROUND:
         return None
     centre = positions[is_ground].mean(0)
     halves = random.uniform(*_HALL_SIDES) / 2 * random.uniform(0.7, 1, 2)

@@ -12,8 +12,13 @@ from hypervox import nn
 from .._model import Model
 from .._processes import Process
 from .batches import Batch
+from .lessons import ground_class
 from .optimiser import Orthogonalised
 from .settings import Settings, rate_at
+from .stakes import staked_entropy
+
+# The running statistics of a batch norm take about this many steps to forget their first values.
+_STEPS_FOR_STATISTICS = 40
 
 
 class Trainer:
@@ -23,6 +28,7 @@ class Trainer:
         self._settings = settings
         self._process = process
         self._recipe = model.recipe
+        self._ground = ground_class(model.classes)
         network = model.network
         if process.count > 1:
             network.backbone = nn.SyncBatchNorm.convert_sync_batchnorm(network.backbone)
@@ -49,14 +55,15 @@ class Trainer:
             optimizer.load_state_dict(state[name])
         self._scaler.load_state_dict(state["scaler"])
 
-    def backward(self, batch: Batch) -> dict[str, float]:
+    def backward(self, batch: Batch, *, staked: bool = False) -> dict[str, float]:
         """Set the gradients to those of the loss over the points of all processes.
 
         The recipe joins their weighted mean cross-entropy, and 1 less the mean soft IoU of the classes present.
+        If `staked`, the cross-entropy also has the term that guards the terrain.
         """
         process = self._process
         precision = self._settings.precision
-        *inputs, votes, weights = (part.to(process.device, non_blocking=True) for part in batch)
+        *inputs, votes, weights, stakes = (part.to(process.device, non_blocking=True) for part in batch)
         with torch.autocast(process.device.type, getattr(torch, precision), enabled=precision != "float32"):
             scores = self._scorer(*inputs)
         # Classes come first, since torch is slow along a short last axis.
@@ -66,7 +73,10 @@ class Trainer:
         right = truth.gather(0, scores.detach().argmax(1)[None]).sum()
         weighted = truth * weights
         voxels = right.new_tensor(len(batch.coordinates))
-        overall = torch.stack([-(weighted * logs).sum(), weighted.sum(), right, voxels])
+        entropy = -(weighted * logs).sum()
+        if staked and self._ground is not None:
+            entropy = entropy + staked_entropy(logs, truth, stakes, self._ground)
+        overall = torch.stack([entropy, weighted.sum(), right, voxels])
         own = torch.cat([overall, (truth * chances).sum(1), chances.sum(1), truth.sum(1)])
         # Every process finds the same loss, and differentiates it by its own share of the sums.
         sums = process.total(own.detach()) + (own - own.detach())
@@ -90,12 +100,29 @@ class Trainer:
             if device.type == "cuda":
                 with torch.cuda.device(device):
                     torch.cuda.manual_seed(seed)
-            metrics = self.backward(batch)
+            is_settled = step >= max(self._recipe.settles_after * self._settings.steps, _STEPS_FOR_STATISTICS)
+            if is_settled:
+                self._freeze_norms()
+            metrics = self.backward(batch, staked=is_settled)
             rate = rate_at(self._settings, step)
         if not math.isfinite(metrics["loss"]):
             raise ValueError(f"the loss is {metrics['loss']} at step {step + 1}; lower `learning_rate`")
+        if self._recipe.max_gradient is not None:
+            self._clip_gradients(self._recipe.max_gradient)
         for optimizer in self._optimizers.values():
             optimizer.param_groups[0]["lr"] = rate
             self._scaler.step(optimizer)
         self._scaler.update()
         return {**metrics, "learning_rate": rate}
+
+    def _freeze_norms(self) -> None:
+        """A few unlike crops give noisy statistics. So the batch norms go on with those that labelling will use."""
+        for module in self.network.modules():
+            if getattr(module, "running_mean", None) is not None:
+                module.eval()
+
+    def _clip_gradients(self, most: float) -> None:
+        """One crop with high stakes can give twenty times the usual gradient, and would steer the next ten steps."""
+        for optimizer in self._optimizers.values():
+            self._scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), most)
