@@ -152,7 +152,7 @@ def test_stakes_grow_with_the_harm_to_a_terrain():
     heights = np.concatenate([above, [0, 3], np.zeros(398)])
     positions = np.concatenate([others, ground])
     grass, shed, echo, roof, bird, plain, brink = stakes_of(positions, is_ground, heights, np.arange(7))
-    assert grass == plain == 0 and 0 < min(shed, echo, brink) and max(shed, echo, brink) < roof < bird < 20
+    assert grass == plain == 0 and min(shed, echo, brink) > 0 and max(shed, echo, brink) < roof < bird < 20
     assert (stakes_of(others, np.zeros(5, bool), above, np.arange(5)) == bird).all()  # no ground in sight
 
 
