@@ -28,7 +28,7 @@ _NARROW_RADII = range(1, 7)
 _WIDE_RADII = (3, 6)
 # How far past an aligned edge the lowest points matter: the widest opening there and back, and the search for pits.
 REACH = (2 * _WIDE_RADII[-1] + 2) * ALIGNMENT
-# A low point is not on the bare earth if it is this far from the coarser guess at it. A slope of 1 allows twice more.
+# A low point is not on the bare earth if it is this far from the coarser guess at it. A slope of 1 triples it.
 _TOLERANCE = 2.5
 # The wide features are many, and seldom matter. At full size, they drown out the fine ones in a short training.
 _WIDE_SCALE = 1 / 3
