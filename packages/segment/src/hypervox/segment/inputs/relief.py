@@ -37,7 +37,7 @@ def under_objects(lows: Lows, opened: Sequence[Tensor]) -> Tensor:
     """`(M,)`: the height of the bare earth, from the `opened` lows for each radius from 1 up.
 
     As the square grows, the opening sinks steadily into a hill, but falls through a roof or a crown all at once.
-    Pingel and others (2013) find objects by that fall. Here the next fall is taken off it, which spares ridges.
+    The ground filter SMRF finds objects by that fall. Here the next fall is taken off it, which spares ridges.
     """
     falls = [higher - lower for higher, lower in itertools.pairwise([lows.z, *opened])]
     earth = lows.z
