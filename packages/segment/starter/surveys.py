@@ -51,14 +51,20 @@ def synthetic_survey(seed: int) -> io.PointCloud:
     return cloud[_banks(plan)[rows] < 0] if plan.chance(0.15) else cloud  # a gap between strips
 
 
-def lone_hall(seed: int) -> io.PointCloud:
-    """A flat roof with no walls, on a paved plain that is only a little wider, densely scanned."""
+def lone_hall(seed: int, walls: bool = False) -> io.PointCloud:
+    """A flat roof on a paved plain that is only a little wider, densely scanned. Its `walls` may give echoes too."""
     random = np.random.default_rng(seed)
     halves = random.uniform(12, 50) * random.uniform(0.8, 1, 2)
     side = 2 * halves.max() + random.uniform(20, 45)
     plan = random.uniform(-side / 2, side / 2, (round(min(random.uniform(3, 20), 90_000 / side**2) * side**2), 2))
     is_roof = (np.abs(plan) < halves).all(1)
     z = random.normal(random.uniform(3, 14) * is_roof, random.uniform(0.01, 0.05))
+    if walls:
+        count = round(8 * halves.mean() * z.max() * random.uniform(0.5, 6))
+        places = random.permuted(np.column_stack([random.uniform(-1, 1, count), random.choice([-1, 1], count)]), axis=1)
+        plan = np.concatenate([plan, places * halves])
+        is_roof = np.concatenate([is_roof, np.ones(count, bool)])
+        z = np.concatenate([z, random.uniform(LITTER, z.max(), count)])
     ones = np.ones(len(z), np.uint8)
     fields = {"intensity": random.normal(1000, 150, len(z)).clip(1), "return_number": ones, "number_of_returns": ones}
     codes = np.where(is_roof, structures.BUILDING, GROUND).astype(np.uint8)

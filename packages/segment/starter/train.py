@@ -4,6 +4,8 @@ python packages/segment/starter/train.py DATA packages/segment/src/hypervox/segm
 """
 
 import argparse
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +14,14 @@ from structures import BUILDING, GROUND, OTHER, VEGETATION
 from surveys import LITTER, lone_hall, synthetic_survey
 
 from hypervox import io, segment
+from hypervox.segment.recipes.current import Recipe
 
 CLASSES = {"ground": GROUND, "vegetation": [VEGETATION, 3, 4], "building": BUILDING, "other": OTHER}
-SETTINGS = {"steps": 8000, "learning_rate": 0.009, "crop_voxels": 6000, "batch_size": 4}
-SYNTHETIC_SEEDS = range(1500)
-HALL_SEEDS = SYNTHETIC_SEEDS[::20]
+FIRST_ROUND = {"steps": 8000, "learning_rate": 0.009, "crop_voxels": 6000, "batch_size": 4}
+# The network sees farther than a small crop of a dense scan goes, and has to learn what lies there.
+SECOND_ROUND = {"steps": 160, "learning_rate": 0.0003, "crop_voxels": 24_000, "batch_size": 3}
 DENSE = "aerial/ign_*.laz"
-# Crops are drawn in proportion to a scan's size, so the real ones are listed several times, and all of them again.
-COPIES = 4
+# Crops are drawn in proportion to a scan's size, so the real ones are listed several times.
 REPEATS = {
     DENSE: 3,
     "surveys/ign_thinned_town.laz": 2,
@@ -55,17 +57,40 @@ def with_canal(cloud: io.PointCloud, random: np.random.Generator) -> io.PointClo
     return cloud[~(is_low & (np.abs(across + random.uniform(-15, 15)) < random.uniform(3, 12)))]
 
 
-def real_surveys(folder: Path) -> list[io.PointCloud]:
+def real_surveys(folder: Path, copies: int) -> list[io.PointCloud]:
     random = np.random.default_rng(0)
     clouds = []
     for pattern, repeats in REPEATS.items():
         if not (paths := sorted(folder.glob(pattern))):
             raise SystemExit(f"{folder} has no {pattern}")
         found = [real_survey(path) for path in paths]
-        clouds += found * repeats * COPIES
+        clouds += found * repeats * copies
         if pattern == DENSE:
-            clouds += [with_canal(cloud, random) for cloud in found * repeats * COPIES]
+            clouds += [with_canal(cloud, random) for cloud in found * repeats * copies]
     return clouds
+
+
+def in_metres(*groups: Iterable[io.PointCloud]) -> list[segment.Scan]:
+    return [segment.Scan(cloud, unit="m") for group in groups for cloud in group]
+
+
+def first_round(folder: Path) -> segment.Model:
+    real = real_surveys(folder, 4)
+    scans = in_metres(map(synthetic_survey, range(1500)), map(lone_hall, range(0, 1500, 20)), real)
+    features = "intensity,returns,height"
+    return segment.train(scans, 0.5, classes=CLASSES, features=features, progress=True, **FIRST_ROUND)
+
+
+class Settled(Recipe):
+    """The second round goes on as the first ended: with frozen batch norms, and with the stakes."""
+
+    settles_after = 0.0
+
+
+def second_round(folder: Path, model: segment.Model) -> segment.Model:
+    halls = (lone_hall(seed, walls=seed % 3 > 0) for seed in range(1500, 1545))
+    scans = in_metres(map(synthetic_survey, range(1500, 1750)), halls, real_surveys(folder, 1))
+    return segment.train(scans, start=replace(model, recipe=Settled()), progress=True, **SECOND_ROUND)
 
 
 def main() -> None:
@@ -74,11 +99,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="the checkpoint to write")
     args = parser.parse_args()
     segment.check_outputs([args.out], [])
-    real = real_surveys(args.data)
-    clouds = [*map(synthetic_survey, SYNTHETIC_SEEDS), *map(lone_hall, HALL_SEEDS), *real]
-    scans = [segment.Scan(cloud, unit="m") for cloud in clouds]
-    model = segment.train(scans, 0.5, classes=CLASSES, features="intensity,returns,height", progress=True, **SETTINGS)
-    model.save(args.out)
+    second_round(args.data, first_round(args.data)).save(args.out)
 
 
 if __name__ == "__main__":

@@ -44,6 +44,16 @@ def test_a_flat_roof_without_walls_is_not_ground(aerial, side, density):
     assert is_ground[is_roof].mean() < 0.02 and is_ground[~is_roof].mean() > 0.98
 
 
+def test_a_wide_roof_with_walls_is_not_ground_in_a_dense_scan(aerial):
+    random = np.random.default_rng(0)
+    plan = random.uniform(-50, 50, (200_000, 2))
+    is_roof = (np.abs(plan) < 35).all(1)
+    walls = 35 * random.permuted(np.column_stack([random.uniform(-1, 1, 9000), random.choice([-1, 1], 9000)]), axis=1)
+    z = np.concatenate([random.normal(8 * is_roof, 0.03), random.uniform(0, 8, 9000)])
+    is_ground = codes_of(aerial, np.column_stack([np.concatenate([plan, walls]), z]))[: len(plan)] == 2
+    assert is_ground[is_roof].mean() < 0.005 and is_ground[~is_roof].mean() > 0.98
+
+
 @pytest.mark.parametrize(("height", "density"), [(0, 8), (15, 2), (15, 0.2)], ids=["plain", "hills", "sparse hills"])
 def test_bare_land_is_ground_and_low_noise_is_not(aerial, height, density):
     random = np.random.default_rng(0)

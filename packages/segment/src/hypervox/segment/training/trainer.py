@@ -100,7 +100,7 @@ class Trainer:
             if device.type == "cuda":
                 with torch.cuda.device(device):
                     torch.cuda.manual_seed(seed)
-            is_settled = step >= max(self._recipe.settles_after * self._settings.steps, _STEPS_FOR_STATISTICS)
+            is_settled = step >= self._recipe.settles_after * self._settings.steps and self._has_statistics()
             if is_settled:
                 self._freeze_norms()
             metrics = self.backward(batch, staked=is_settled)
@@ -114,6 +114,10 @@ class Trainer:
             self._scaler.step(optimizer)
         self._scaler.update()
         return {**metrics, "learning_rate": rate}
+
+    def _has_statistics(self) -> bool:
+        counts = (count for name, count in self.network.named_buffers() if name.endswith("num_batches_tracked"))
+        return int(next(counts, _STEPS_FOR_STATISTICS)) >= _STEPS_FOR_STATISTICS
 
     def _freeze_norms(self) -> None:
         """A few unlike crops give noisy statistics. So the batch norms go on with those that labelling will use."""
