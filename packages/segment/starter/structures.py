@@ -81,9 +81,8 @@ def _build(
     yard = -np.inf
     if halves.min() > 14 and plan.chance(0.5):
         yard = _inset(places, np.maximum(halves - random.uniform(9, 22), 4))
-    is_yard_sunken = np.ndim(yard) and plan.chance(0.3)
-    if is_yard_sunken:
-        surface.lower(rows[yard > 0], random.uniform(1, 6))
+        if plan.chance(0.3):
+            surface.lower(rows[yard > 0], random.uniform(1, 6))
     wings = random.integers(1, 5 if halves.max() < 20 else 9)
     for wing in range(wings):
         own = halves * (random.uniform(0.3, 1, 2) if wing or (wings > 1 and plan.chance(0.5)) else 1)
